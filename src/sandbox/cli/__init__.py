@@ -1,0 +1,1 @@
+"""Commands and their output. The only package that imports click or rich."""

@@ -1,0 +1,1 @@
+"""Settings: their schema, their layers, and trust in a workspace's own file."""

@@ -1,0 +1,1 @@
+"""Podman, Docker and Apple's container: detection, argv dialects and the calls we make."""

@@ -1,0 +1,1 @@
+"""Pure functions from facts and config to a `Plan`. Nothing here touches the machine."""
