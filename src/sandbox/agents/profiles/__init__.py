@@ -1,0 +1,1 @@
+"""One module per agent. Each defines `PROFILE`."""
