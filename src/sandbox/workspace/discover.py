@@ -1,0 +1,140 @@
+"""Finding the workspace and its repository.
+
+Git is not asked: a `core.worktree` that a sandbox planted would make it name any directory as the
+top level. The workspace is the directory in which `.git` lies, whatever that `.git` says.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from sandbox import nofollow, store
+from sandbox.errors import SandboxError
+from sandbox.spec import Dirs, Host, Repo, Workspace
+from sandbox.text import printable
+
+PLAIN = "plain"  # in a slot: a sandbox ran here with no repository, so it could have made one
+
+
+def discover(cwd: Path, host: Host, isolated: str | None = None) -> Workspace:
+    if isolated is not None:
+        _check_name(isolated)
+    cwd = Path(os.path.realpath(cwd))
+    if not os.path.isdir(cwd):
+        raise SandboxError(f"{printable(cwd)} is not a directory.", "Name a project's directory.")
+    private = {
+        Path(os.path.realpath(path)): name
+        for path, name in (
+            (host.dirs.config, "sandbox's configuration"),
+            (host.dirs.cache, "sandbox's cache"),
+            (host.dirs.state, "sandbox's state"),
+        )
+    }
+    fix = "Change into a project's directory, or name one with --dir."
+    for path, name in private.items():
+        if cwd.is_relative_to(path):
+            raise SandboxError(f"{printable(cwd)} is part of {name}.", fix)
+    private = {Path(os.path.realpath(host.home)): "your home directory", **private}
+
+    root, repo = cwd, None
+    for folder in (cwd, *cwd.parents):
+        if held := next((path for path in private if path.is_relative_to(folder)), None):
+            if folder == cwd:
+                verb = "is" if held == cwd else "contains"
+                raise SandboxError(
+                    f"{printable(cwd)} {verb} {private[held]}, so it cannot be a workspace.", fix
+                )
+            break  # a dotfiles repository, say: too much to hand over
+        if repo := repository(folder, host.dirs):
+            root = folder
+            break
+        if _is_git_dir(folder):
+            raise SandboxError(
+                f"{printable(folder)} is a git directory, which a sandbox may not write.",
+                "Change into a checkout of it.",
+            )
+    return Workspace(root, cwd, repo, store.workspace_store(host.dirs, root), isolated)
+
+
+def repository(folder: Path, dirs: Dirs) -> Repo | None:
+    """The repository whose checkout starts at `folder`, a real path."""
+    entry = folder / ".git"
+    if not os.path.lexists(entry):
+        return None
+    if entry.is_symlink():
+        raise SandboxError(
+            f"{printable(entry)} is a link, and a link cannot be kept from being replaced.",
+            "Put a file in its place that reads `gitdir: PATH`.",
+        )
+    git_dir = entry if entry.is_dir() else named_path(entry, "gitdir: ")
+    if git_dir is None or not _is_git_dir(git_dir):
+        if git_dir == entry:
+            return None  # git passes over such a directory too
+        raise SandboxError(
+            f"{printable(entry)} does not lead to a git directory.",
+            "Run `git worktree repair` in the main checkout, or delete the file.",
+        )
+    common_dir = named_path(git_dir / "commondir") or git_dir
+    if git_dir != common_dir and git_dir.parent != common_dir / "worktrees":
+        distrust(git_dir / "commondir", common_dir, dirs)
+    if not git_dir.is_relative_to(folder) and not _points_back(git_dir, folder):
+        distrust(entry, git_dir, dirs)
+    return Repo(git_dir, common_dir)
+
+
+def distrust(pointer: Path, target: Path, dirs: Dirs) -> None:
+    """Refuse to go from `pointer` to `target` if a sandbox could have written `pointer`."""
+    for folder in pointer.parents:
+        slot = store.workspace_store(dirs, folder) / "main"
+        guarded = pointer.is_relative_to(folder / ".git") and not (slot / PLAIN).exists()
+        if slot.exists() and not guarded:
+            raise SandboxError(
+                f"{printable(pointer)} leads to {printable(target)}, "
+                f"and the sandbox of {printable(folder)} could have written it.",
+                f"Delete it. If it is your own, run `sandbox rm` in {printable(folder)} first.",
+            )
+
+
+def named_path(file: Path, prefix: str = "") -> Path | None:
+    """The real path that one of git's one-line files names."""
+    with suppress(OSError, ValueError):
+        line = os.fsdecode(nofollow.read(file.parent, file.name, 8192)).rstrip("\r\n")
+        if line.startswith(prefix) and line != prefix:
+            return Path(os.path.realpath(file.parent / line.removeprefix(prefix)))
+    return None
+
+
+def _is_git_dir(path: Path) -> bool:
+    return os.path.isfile(path / "HEAD") and (
+        os.path.isfile(path / "commondir")
+        or (os.path.isdir(path / "objects") and os.path.isdir(path / "refs"))
+    )
+
+
+def _points_back(git_dir: Path, folder: Path) -> bool:
+    """Whether the git directory of a linked worktree or a submodule names this checkout."""
+    if named_path(git_dir / "gitdir") == folder / ".git":
+        return True
+    for name in ("config", "config.worktree"):
+        with suppress(OSError, ValueError):
+            config = os.fsdecode(nofollow.read(git_dir, name, 1 << 20))
+            for value in re.findall(r'^\s*worktree\s*=\s*"?(.*?)"?\s*$', config, re.MULTILINE):
+                if os.path.realpath(git_dir / re.sub(r"\\(.)", r"\1", value)) == str(folder):
+                    return True
+    return False
+
+
+def _check_name(name: str) -> None:
+    """The name becomes part of a path, a container's name and a ref."""
+    if (
+        len(name) > 40
+        or not re.fullmatch(r"\w+([.-]+\w+)*", name, re.ASCII)
+        or (".." in name or name.endswith(".lock"))
+    ):
+        raise SandboxError(
+            f"`{printable(name)}` cannot name an isolated checkout.",
+            "Use up to 40 letters, digits and underscores, with - or . between them.",
+        )
