@@ -1,0 +1,74 @@
+"""The share of a plan that protects, hides and sets apart paths in the user's checkout."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from sandbox import store
+from sandbox.config.schema import Config
+from sandbox.spec import File, Guard, Mount, Part
+from sandbox.workspace.patterns import listed
+
+if TYPE_CHECKING:
+    from sandbox.plan.facts import Facts
+
+
+def part(facts: Facts, config: Config) -> Part:
+    found, workspace = facts.guards, facts.workspace
+    root, read_only = workspace.root, config.workspace.read_only
+    guards = [
+        Guard(root / place.path, place.is_dir, hidden, place.reason)
+        for hidden, places in ((False, found.protected), (True, found.hidden))
+        for place in places
+    ]
+    if workspace.isolated:  # the guards still hold if another mount shows the user's checkout
+        return Part(guards=tuple(guards))
+    vacant = () if read_only else found.vacant
+    return Part(
+        guards=(*guards, *(Guard(root / p.path, p.is_dir, False, p.reason) for p in vacant)),
+        mounts=(
+            *(
+                # Side by side, so that no source lies in a directory that a sandbox writes.
+                Mount(
+                    workspace.slot / "private" / store.digest(path),
+                    root / path,
+                    not read_only,
+                    "workspace.private",
+                )
+                for path in found.private
+            ),
+            *(
+                Mount(workspace.slot / "vacant", root / place.path, False, place.reason)
+                for place in vacant
+                if place.is_dir
+            ),
+        ),
+        files=tuple(
+            File(f"vacant-{store.digest(place.path)}", "", place.reason, root / place.path)
+            for place in vacant
+            if not place.is_dir
+        ),
+        instructions=(
+            *_bullet(
+                (place.path for place in found.protected),
+                "Read-only, because the user's own tools act on them: {}. "
+                "If one should change, tell the user what to put there.",
+            ),
+            *_bullet(
+                (place.path for place in found.hidden),
+                "Hidden, because they may hold secrets: {}. They are intact on the host. "
+                "If you need a value, ask the user to pass it with `--env NAME`.",
+            ),
+            *_bullet(
+                found.private,
+                "The sandbox's own, apart from the host's and kept between runs: {}. They start "
+                "empty, so install dependencies first. You can empty them but not remove them.",
+            ),
+        ),
+    )
+
+
+def _bullet(paths: Iterable[str], text: str) -> list[str]:
+    names = [f"`{path}`" for path in paths]
+    return [text.format(listed(names, 20))] if names else []

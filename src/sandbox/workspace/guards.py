@@ -1,0 +1,212 @@
+"""Which paths in the user's checkout are to be protected, hidden or kept apart."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sandbox import nofollow, store
+from sandbox.config.schema import Config, WorkspaceRules
+from sandbox.errors import SandboxError
+from sandbox.spec import Host, Workspace
+from sandbox.text import printable
+from sandbox.workspace.hostview import HostView
+from sandbox.workspace.patterns import below, hides, join, matches, parent, within
+from sandbox.workspace.survey import Survey
+
+SETTINGS = ".sandbox.yaml"
+
+# The signs that a directory of dependencies is about to be made: a manifest at the root, or a
+# lock file at any depth. The packages of a monorepo have manifests, but install beside its lock.
+_MANIFESTS = {
+    "package.json": "node_modules",
+    "pyproject.toml": ".venv",
+    "requirements.txt": ".venv",
+    "setup.py": ".venv",
+}
+_LOCKS = {
+    "bun.lock": "node_modules",
+    "package-lock.json": "node_modules",
+    "pnpm-lock.yaml": "node_modules",
+    "yarn.lock": "node_modules",
+    "poetry.lock": ".venv",
+    "uv.lock": ".venv",
+}
+_MAX_EXPECTED = 16  # test fixtures can hold hundreds of lock files
+_MAX_COMPARED = 1 << 20
+
+
+class Place(NamedTuple):
+    path: str  # relative to the root, with no link in it
+    is_dir: bool
+    reason: str
+
+
+class GuardFacts(NamedTuple):
+    protected: tuple[Place, ...] = ()
+    hidden: tuple[Place, ...] = ()
+    private: tuple[str, ...] = ()
+    vacant: tuple[Place, ...] = ()  # empty or missing, and host git would run what appeared there
+    watched: tuple[str, ...] = ()  # every name by which the host reaches a protected path
+    survey: Survey | None = None
+    view: HostView | None = None
+
+
+def observe(host: Host, workspace: Workspace, config: Config) -> GuardFacts:
+    rules = config.workspace
+    view = HostView(host, workspace)
+    git_dirs = git_paths(workspace)
+    protect = [f"/{pattern}" for pattern in (SETTINGS, *rules.protect)]
+    names = (*protect, *rules.hide, *rules.private, *_MANIFESTS, *_LOCKS, *git_dirs, ".git", "HEAD")
+    survey = Survey(workspace, names)
+
+    def is_private(path: str) -> bool:
+        return matches(path, rules.private) and not view.tracked(path)
+
+    found, closed = survey.look(lambda path: path in git_dirs or is_private(path))
+    if "" in closed:
+        raise SandboxError(f"Cannot list {printable(workspace.root)}.", "Check its permissions.")
+    hidden = [Place(path, True, "it cannot be searched for secrets") for path in closed]
+    hidden = _outermost(
+        [*hidden, *_secrets(workspace, view, found, rules)] if rules.hide else [], git_dirs
+    )
+    unseen = git_dirs | {place.path for place in hidden}
+    private = [
+        path
+        for path in sorted({*filter(is_private, _dependencies(workspace, found, rules))})
+        if not within(path, unseen)
+    ]
+    unseen.update(private)
+
+    named = [path for path in found if matches(path, protect)]
+    wanted = [(workspace.root / path, None, "workspace.protect") for path in named]
+    for_git = [(path, True, "the host's git hooks") for path in view.hooks()]
+    for_git += [(path, False, "the host's git settings") for path in view.includes()]
+    protected, vacant, watched = [], [], set()
+    for name, is_dir, reason in [*wanted, *(for_git if rules.protect else ())]:
+        # A link may pick another path that the sandbox sees anyway, and nothing else.
+        path = below(workspace.root, os.path.realpath(name))
+        watched.update((below(workspace.root, os.path.normpath(name)), path))
+        if not path or ".git" in path.split("/"):
+            continue
+        mode = _mode(workspace, path)
+        if is_dir is not None and _is_vacant(workspace, path, mode):
+            vacant.append(Place(path, stat.S_ISDIR(mode) if mode else is_dir, reason))
+        elif stat.S_ISDIR(mode) or stat.S_ISREG(mode):
+            protected.append(Place(path, stat.S_ISDIR(mode), reason))
+    protected = _outermost(protected, unseen)
+    return GuardFacts(
+        protected=tuple(protected),
+        hidden=tuple(hidden),
+        private=tuple(private),
+        vacant=tuple(_outermost(vacant, unseen | {place.path for place in protected})),
+        watched=tuple(sorted(watched - {""})),
+        survey=survey,
+        view=view,
+    )
+
+
+def git_paths(workspace: Workspace) -> set[str]:
+    """Where the repository's own directories lie in the checkout."""
+    if not workspace.repo:
+        return set()
+    return {".git", *(below(workspace.root, path) for path in workspace.repo)} - {""}
+
+
+def remember(workspace: Workspace, facts: GuardFacts) -> None:
+    """Keep what `observe` learned. It writes nothing itself, for the sake of `plan`."""
+    for cache in (facts.survey, facts.view):
+        if cache:
+            cache.save()
+    before = _once_hidden(workspace)
+    now = {place.path for place in facts.hidden} | {p for p in before if _mode(workspace, p)}
+    if now != before:
+        store.save(workspace.store / "hidden.json", {"paths": sorted(now)})
+
+
+def _once_hidden(workspace: Workspace) -> set[str]:
+    record = store.load(workspace.store / "hidden.json")
+    return set(record["paths"] if record else ())
+
+
+def _secrets(
+    workspace: Workspace, view: HostView, found: list[str], rules: WorkspaceRules
+) -> Iterable[Place]:
+    """A sandbox can commit a file under a hidden one's name. So a file that was once hidden
+    stays so, though tracked, until git holds the very same bytes."""
+    once = _once_hidden(workspace)
+    for name in found:
+        if not hides(name, rules.hide):
+            continue
+        path = below(workspace.root, os.path.realpath(workspace.root / name))
+        mode = _mode(workspace, path) if path else 0
+        if stat.S_ISDIR(mode):
+            # Through a link, a sandbox could have us hide whole directories of source.
+            exposed = path != name or (view.tracked(path) and path not in once)
+        elif mode and not stat.S_ISLNK(mode):
+            tracked = view.tracked(path)
+            exposed = tracked and (path not in once or _is_blob(workspace, path, tracked))
+        else:
+            continue
+        if not exposed:
+            yield Place(path, stat.S_ISDIR(mode), "workspace.hide")
+
+
+def _is_blob(workspace: Workspace, path: str, name: str) -> bool:
+    try:
+        data = nofollow.read(workspace.root, path, _MAX_COMPARED)
+    except OSError:
+        return False
+    blob = b"blob %d\0%b" % (len(data), data)
+    return name in (hashlib.sha1(blob).hexdigest(), hashlib.sha256(blob).hexdigest())
+
+
+def _dependencies(workspace: Workspace, found: list[str], rules: WorkspaceRules) -> Iterable[str]:
+    """The directories that exist under a private name, and those that an install would make."""
+    yield from (
+        path
+        for path in found
+        if matches(path, rules.private) and stat.S_ISDIR(_mode(workspace, path))
+    )
+    if rules.read_only:
+        return
+    expected = [_MANIFESTS[path] for path in found if path in _MANIFESTS]
+    for path in sorted(found, key=lambda path: path.count("/")):
+        if made := _LOCKS.get(path.rpartition("/")[2]):
+            expected.append(join(parent(path), made))
+    for path in list(dict.fromkeys(expected))[:_MAX_EXPECTED]:
+        if not _mode(workspace, path) and os.access(workspace.root / parent(path), os.W_OK):
+            yield path
+
+
+def _mode(workspace: Workspace, path: str) -> int:
+    """Zero if there is nothing there, or if the way there leads through a link."""
+    directory, _, name = path.rpartition("/")
+    try:
+        with nofollow.directory(workspace.root, directory) as descriptor:
+            return os.lstat(name, dir_fd=descriptor).st_mode
+    except OSError:
+        return 0
+
+
+def _is_vacant(workspace: Workspace, path: str, mode: int) -> bool:
+    """Empty counts as missing, so that our own mount point does not change the next plan."""
+    try:
+        if stat.S_ISDIR(mode):
+            with nofollow.directory(workspace.root, path) as directory:
+                return not os.listdir(directory)
+        return not nofollow.read(workspace.root, path, 1)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+
+
+def _outermost(places: list[Place], unseen: set[str]) -> list[Place]:
+    by_path = {place.path: place for place in places}
+    return [
+        place
+        for path, place in sorted(by_path.items())
+        if not within(path, unseen) and not within(parent(path), by_path)
+    ]

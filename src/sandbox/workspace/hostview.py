@@ -1,0 +1,139 @@
+"""What the host's git says about paths in the checkout, remembered until its own files change.
+
+Only the host's git directories are asked. No sandbox can write those.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from sandbox.spec import Host, Repo, Workspace
+from sandbox.workspace import stamps
+from sandbox.workspace.patterns import join, lineage
+
+_ABSENT = (0,)
+
+
+class HostView:
+    def __init__(self, host: Host, workspace: Workspace) -> None:
+        self._host = host
+        self._workspace = workspace
+        self._file = workspace.store / "hostview"
+        self._key = [str(workspace.repo), *map(str, self._user_config())]
+        # A question's answer, after the stamps of the files that it came from.
+        self._answers: dict[str, tuple[dict[str, stamps.Stamp], list[str]]] = (
+            stamps.load(self._file, self._key) or {}
+        )
+        self._indexes: dict[Repo, dict[str, str]] = {}
+        self._asked = False
+
+    def tracked(self, path: str) -> str:
+        """The object name of a tracked file, "/" for a directory that holds one, or ""."""
+        return "".join(self._recall(f"tracked {path}", lambda repo: self._look_up(repo, path)))
+
+    def hooks(self) -> list[Path]:
+        """The directories that git takes hooks from, and each hook in them that is a link."""
+        places = [Path(path) for path in self._recall("hooks", self._hook_directories)]
+        for directory in list(places):
+            with suppress(OSError), os.scandir(directory) as entries:
+                places += [Path(entry.path) for entry in entries if entry.is_symlink()]
+        return places
+
+    def includes(self) -> list[Path]:
+        """The files that git takes settings from, or would if they existed."""
+        return [Path(path) for path in self._recall("includes", self._config_files)]
+
+    def save(self) -> None:
+        if self._asked:
+            current = {q: known for q, known in self._answers.items() if _hold(known[0])}
+            stamps.save(self._file, self._key, current)
+            self._asked = False
+
+    def _recall(
+        self, question: str, ask: Callable[[Repo], tuple[Iterable[Path], list[str]]]
+    ) -> list[str]:
+        if not self._workspace.repo:
+            return []
+        known = self._answers.get(question)
+        if not known or not _hold(known[0]):
+            began = time.time_ns()
+            files, answer = ask(self._workspace.repo)
+            known = self._answers[question] = {str(f): _stamp(f, began) for f in files}, answer
+            self._asked = True
+        return known[1]
+
+    def _look_up(self, repo: Repo, path: str) -> tuple[list[Path], list[str]]:
+        files = []
+        top = ""
+        while True:
+            files.append(repo.git_dir / "index")
+            index = self._index(repo)
+            inner = path.removeprefix(f"{top}/") if top else path
+            link = next((step for step in lineage(inner) if index.get(step) == "gitlink"), None)
+            if link in (None, inner):
+                return files, [index.get(inner, "")]
+            top = join(top, str(link))
+            submodule = self._submodule(top)
+            if not submodule:
+                return [*files, self._workspace.root / top], []
+            repo = submodule
+
+    def _submodule(self, path: str) -> Repo | None:
+        return None
+
+    def _index(self, repo: Repo) -> dict[str, str]:
+        from sandbox.workspace import hostgit
+
+        if repo not in self._indexes:
+            index = self._indexes[repo] = {}
+            for entry in hostgit.line(repo, "ls-files", "-z", "--stage").split("\0")[:-1]:
+                about, _, path = entry.partition("\t")
+                index[path] = "gitlink" if about.startswith("160000") else about[7:-2]
+            for directory in {path.rpartition("/")[0] for path in index}:
+                index.update(dict.fromkeys(lineage(directory), "/"))
+        return self._indexes[repo]
+
+    def _config_files(self, repo: Repo) -> tuple[list[Path], list[str]]:
+        from sandbox.workspace import hostgit
+
+        files = [repo.common_dir / "config", repo.git_dir / "config.worktree", *self._user_config()]
+        for file, key, value in hostgit.settings(repo):
+            files.append(file)
+            if key == "include.path" or (key.startswith("includeif.") and key.endswith(".path")):
+                files.append(file.parent / os.path.expanduser(value))
+        # HEAD decides `includeIf "onbranch:"`.
+        return [*files, repo.git_dir / "HEAD"], sorted(set(map(str, files)))
+
+    def _hook_directories(self, repo: Repo) -> tuple[list[Path], list[str]]:
+        from sandbox.workspace import hostgit
+
+        directories = [repo.common_dir / "hooks"] + [
+            self._workspace.root / os.path.expanduser(setting.value)
+            for setting in hostgit.settings(repo)
+            if setting.key == "core.hookspath"
+        ]
+        return [*self.includes(), repo.git_dir / "HEAD"], list(map(str, directories))
+
+    def _user_config(self) -> list[Path]:
+        home, environ = self._host.home, self._host.environ
+        return [
+            Path(environ.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig")),
+            Path(environ.get("GIT_CONFIG_GLOBAL", home / ".gitconfig")),
+            Path(environ.get("XDG_CONFIG_HOME") or home / ".config") / "git/config",
+        ]
+
+
+def _stamp(file: Path | str, began: int) -> stamps.Stamp:
+    try:
+        return stamps.settled(os.stat(file), began)
+    except OSError:
+        return _ABSENT
+
+
+def _hold(files: dict[str, stamps.Stamp]) -> bool:
+    now = time.time_ns()
+    return all(stamp and _stamp(file, now) == stamp for file, stamp in files.items())
