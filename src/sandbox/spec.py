@@ -48,6 +48,7 @@ class Engine(NamedTuple):
     runtimes: tuple[str, ...]  # the OCI runtimes that it can use
     storage: str = ""
     cgroups: str = ""
+    socket: str = ""  # its API socket, for `share.engine_socket`
 
 
 class Repo(NamedTuple):
@@ -139,6 +140,8 @@ class Plan(NamedTuple):
     runtime: str | None
     network: Literal["none", "engine", "host"]
     link: Literal["socket", "stdio"]
+    user: tuple[int, int]  # uid and gid inside
+    groups: tuple[int, ...]
     limits: Mapping[str, str]
     mounts: tuple[Mount, ...]  # parents before children
     guards: tuple[Guard, ...]

@@ -21,8 +21,16 @@ CONTROL = f"{LINK_DIR}/control.sock"  # hands over the guest's listener; closes 
 
 HEADER = struct.Struct(">BI")
 MAX_FRAME = 1 << 20
+MAX_REQUEST = 16 << 20  # from the host: more than the kernel takes as arguments and environment
+GENTLY = b"g"  # on the control stream: let commands finish before exiting
 
-MESSAGE, STDIN, STDOUT, STDERR, WRITTEN, RESIZE, SIGNAL, CLOSED, STOPPED, EXIT = range(10)
+MESSAGE = 0
+# From the host to a command. At most WINDOW chunks of input are on their way at a time.
+STDIN, RESIZE, SIGNAL, CLOSED = 1, 2, 3, 4
+# From a command to the host. WRITTEN says that one chunk of input was taken.
+STDOUT, STDERR, WRITTEN, STOPPED, EXIT = 5, 6, 7, 8, 9
+CHUNK, WINDOW = 1 << 16, 4
+SIZE = struct.Struct(">HH")  # rows and columns
 
 
 class WireError(ConnectionError):

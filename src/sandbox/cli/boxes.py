@@ -1,0 +1,151 @@
+"""The commands that keep, stop, list and delete sandboxes."""
+
+from __future__ import annotations
+
+import shlex
+import time
+from contextlib import suppress
+
+import click
+
+from sandbox.cli.output import emit_json, json_option, sayer, table
+from sandbox.config.schema import Config
+from sandbox.errors import SandboxError
+from sandbox.launch import host as machine
+from sandbox.launch import lifecycle, registry, settings
+from sandbox.launch.options import Options
+from sandbox.text import count, printable
+
+
+@click.command()
+@click.option(
+    "--idle",
+    type=click.FloatRange(min=0, min_open=True, max=525_600),
+    default=60,
+    show_default=True,
+    metavar="MINUTES",
+    help="Stop after this long with no command.",
+)
+@click.pass_obj
+def up(options: Options, idle: float) -> None:
+    """Keep this workspace's sandbox running, so that later commands start at once."""
+    from sandbox.cli.plan import engine_command
+    from sandbox.launch.prepare import prepare
+    from sandbox.launch.up import up as keep
+
+    launch, say = prepare(settings.scope(options)), sayer(options)
+    if options.dry_run:
+        click.echo(shlex.join(engine_command(launch)))
+    elif keep(launch, idle * 60, say):
+        stop_it = lifecycle.command_for(launch.facts.workspace, "stop")
+        say(f"up until `{stop_it}`, or until idle for {idle:g} min")
+    else:
+        say("already up")
+
+
+@click.command()
+@click.option("--all", "everywhere", is_flag=True, help="Stop those of every workspace.")
+@click.pass_obj
+def stop(options: Options, everywhere: bool) -> None:
+    """Stop this workspace's sandboxes. Files, conversations and commits are kept."""
+    host, workspace = (machine.observe(), None) if everywhere else settings.locate(options)
+    config = Config()
+    with suppress(SandboxError):  # a broken config file must not keep a sandbox running
+        config = settings.anywhere(options)[1]
+    stopped = lifecycle.stop(host, config, workspace)
+    sayer(options)(
+        f"stopped {count(stopped, 'sandbox', 'sandboxes')}" if stopped else "none running"
+    )
+
+
+@click.command()
+@json_option
+def ls(as_json: bool) -> None:
+    """List every workspace that has a sandbox, running or not, with its unpulled work."""
+    from sandbox.launch.git import waiting
+
+    dirs = machine.observe().dirs
+    records = registry.running(dirs)
+    rows = [
+        (workspace, [record for record in records if record.slot == workspace.slot])
+        for workspace in lifecycle.stored(dirs)
+    ]
+    if as_json:
+        emit_json(
+            [
+                {
+                    "workspace": workspace.root,
+                    "isolated": workspace.isolated,
+                    "unpulled": waiting(workspace) or None,
+                    "running": [
+                        {key: getattr(record, key) for key in SHOWN} for record in its_records
+                    ],
+                }
+                for workspace, its_records in rows
+            ]
+        )
+        return
+    table(
+        ("WORKSPACE", "ISOLATED", "RUNNING", "UNPULLED"),
+        (
+            (w.root, w.isolated or "-", ", ".join(map(describe, its)) or "-", waiting(w) or "-")
+            for w, its in rows
+        ),
+    )
+
+
+SHOWN = ("name", "agent", "network", "kept", "pid", "started")
+
+
+def describe(record: registry.Record) -> str:
+    minutes = int(time.time() - record.started) // 60
+    return f"{record.agent} ({'up, ' if record.kept else ''}{minutes} min)"
+
+
+@click.command()
+@click.option("-f", "--force", is_flag=True, help="Stop it first, and lose any unpulled work.")
+@click.pass_obj
+def rm(options: Options, force: bool) -> None:
+    """Delete this workspace's home, conversations, snapshots and private git directory.
+
+    Your own files stay. For a project that you have deleted, name its old path with --dir.
+    """
+    host = machine.observe()
+    gone = lifecycle.orphan(host, options.dir, options.isolated)
+    host, workspace = (host, gone) if gone else settings.locate(options)
+    if not (workspace.slot if workspace.isolated else workspace.store).exists():
+        sayer(options)("nothing is stored for this workspace")
+        return
+    if force:
+        lifecycle.end([r for r in registry.running(host.dirs) if r.slot == workspace.slot])
+    else:
+        from sandbox.launch import git
+
+        lifecycle.require_stopped(host, workspace)
+        if work := git.waiting(workspace) if gone else git.unpulled(settings.scope(options)):
+            raise SandboxError(
+                f"The sandbox of {printable(workspace.root)} holds unpulled work: {work}.",
+                f"Run `{lifecycle.command_for(workspace, 'pull')}`, or add --force to lose it.",
+            )
+    lifecycle.remove(host, workspace)
+    sayer(options)("removed")
+
+
+@click.command("clear-session")
+@click.pass_obj
+def clear_session(options: Options) -> None:
+    """Delete this workspace's conversations, of every agent or of --agent. Settings stay."""
+    from sandbox import agents, nofollow
+    from sandbox.config.values import one_of
+
+    host, workspace = settings.locate(options)
+    lifecycle.require_stopped(host, workspace)
+    try:
+        names = [one_of(agents.names())(options.agent)] if options.agent else agents.names()
+    except ValueError as advice:
+        raise SandboxError(f"There is no agent {printable(options.agent)}.", str(advice)) from None
+    for name in names:
+        for pattern in agents.get(name).conversations:
+            for path in list(workspace.home.glob(pattern)):
+                nofollow.remove(workspace.home, path.relative_to(workspace.home))
+    sayer(options)("conversations deleted")

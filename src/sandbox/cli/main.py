@@ -1,0 +1,144 @@
+"""The entry point: our options, the table of commands, and the one place that catches errors."""
+
+from __future__ import annotations
+
+import errno
+import gc
+import os
+import signal
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+import click
+
+from sandbox import __version__
+from sandbox.cli import output
+from sandbox.cli.words import AGENT, sort_words
+from sandbox.errors import FAILURE_STATUS, SandboxError
+from sandbox.launch.options import Options
+
+# Name, module and summary. A module is imported only when its command runs.
+COMMANDS = {
+    "exec": ("run", "Run the agent once on a prompt; - reads it from stdin."),
+    "run": ("run", "Run any command in the sandbox."),
+    "shell": ("run", "Open bash in the sandbox."),
+    "diff": ("changes", "Show what the last run changed."),
+    "undo": ("changes", "Take the last run's changes back."),
+    "pull": ("pull", "Bring the sandbox's commits to your repository."),
+    "up": ("boxes", "Keep a sandbox running for later commands to join."),
+    "stop": ("boxes", "Stop this workspace's sandboxes."),
+    "ls": ("boxes", "List sandboxes and their unpulled work."),
+    "rm": ("boxes", "Delete what is stored for this workspace."),
+    "clear-session": ("boxes", "Delete this workspace's conversations."),
+    "login": ("login", "Log the agent in; the credential stays on the host."),
+    "logout": ("login", "Forget that login."),
+    "plan": ("plan", "Show mounts, network, credentials and the engine's command."),
+    "policy": ("policy", "Explain or change the network policy."),
+    "log": ("log", "Read the audit log."),
+    "trust": ("trust", "Accept what this workspace's .sandbox.yaml loosens."),
+    "image": ("image", "Build or pull the image."),
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name != AGENT and cmd_name not in COMMANDS:
+            return None
+        module = import_module(f"sandbox.cli.{COMMANDS.get(cmd_name, COMMANDS['run'])[0]}")
+        commands = (value for value in vars(module).values() if isinstance(value, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
+@click.group(
+    "sandbox",
+    cls=Commands,
+    subcommand_metavar="[COMMAND | AGENT ARGS]...",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.option("--agent", metavar="NAME", help="codex (the default), claude or opencode.")
+@click.option("--no-continue", is_flag=True, help="Start a new conversation.")
+@click.option(
+    "--network", metavar="MODE", help="practical (the default), strict, off, open or host."
+)
+@click.option(
+    "--publish", metavar="PORT", multiple=True, help="Serve a port on the host's loopback."
+)
+@click.option("--host-port", metavar="PORT", multiple=True, help="Reach one port of the host.")
+@click.option(
+    "--ro", type=click.Path(readable=False), multiple=True, help="Share a path, read-only."
+)
+@click.option(
+    "--rw", type=click.Path(readable=False), multiple=True, help="Share a path, writable."
+)
+@click.option("--env", metavar="NAME[=VALUE]", multiple=True, help="Set or pass on a variable.")
+@click.option("--read-only", is_flag=True, help="Make the workspace read-only.")
+@click.option("--isolated", metavar="NAME", help="Work in a separate checkout of that name.")
+@click.option("--clean", is_flag=True, help="Share no mounts, tools, skills or settings.")
+@click.option("--dir", type=click.Path(readable=False), help="Act as if started there.")
+@click.option("--full", is_flag=True, help="Use the image with compilers, a browser and more.")
+@click.option("--image", metavar="NAME", help="Use this image as it is.")
+@click.option("--engine", metavar="NAME", help="podman, docker or apple.")
+@click.option("--runtime", metavar="NAME", help="The OCI runtime, such as runc.")
+@click.option("--dry-run", is_flag=True, help="Print the engine's command and stop.")
+@click.option("--quiet", is_flag=True, help="Print errors only, and no summary.")
+@click.option("--debug", is_flag=True, help="Print the engine's command, and tracebacks.")
+@click.version_option(__version__, message="sandbox %(version)s")
+@click.pass_context
+def cli(ctx: click.Context, /, **options: Any) -> None:
+    """Run a coding agent with approvals off, in a container over this project.
+
+    With no command, opens the agent and continues this directory's last conversation. Words
+    that are not ours go to the agent, as does everything after `exec` or `--`.
+    """
+    ctx.obj = Options(**options)
+    if ctx.obj.dry_run and ctx.invoked_subcommand not in DRY_RUNS:
+        raise click.UsageError(f"`{ctx.invoked_subcommand}` has no --dry-run.")
+
+
+DRY_RUNS = (AGENT, "exec", "run", "shell", "up", "plan")
+
+
+def invoke(words: list[str]) -> int:
+    """Run a command line and return its exit status."""
+    words = sort_words(words, cli, COMMANDS)
+    try:
+        try:
+            return cli.main(words, "sandbox", standalone_mode=False) or 0
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            return FAILURE_STATUS
+        except click.ClickException as error:
+            context = getattr(error, "ctx", None)
+            path = context.command_path if context else "sandbox"
+            raise SandboxError(error.format_message(), f"See `{path} --help`.") from error
+        except OSError as error:
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            raise SandboxError(
+                f"{error.filename or 'A system call failed'}: {error.strerror or error}.",
+                "Free some space on that disk." if full else "Put that right and try again.",
+            ) from error
+    except SandboxError as error:
+        if "--debug" in words[: words.index("--") if "--" in words else None]:
+            sys.excepthook(*sys.exc_info())
+        output.fail(error)
+        return FAILURE_STATUS
+    except click.Abort:
+        return 128 + signal.SIGINT
+
+
+def main() -> None:
+    gc.set_threshold(100_000)  # start-up makes many objects and next to no garbage
+    status = invoke(sys.argv[1:])
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(status)  # tearing the interpreter down would add a tenth to a short command

@@ -1,0 +1,48 @@
+"""The few engine calls that we make besides `run`."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+
+from sandbox.errors import SandboxError
+from sandbox.spec import Engine
+
+
+def invoke(program: str, *args: str, timeout: float = 120) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(
+            [program, *args],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+            cwd="/",
+        )
+    except subprocess.TimeoutExpired:
+        name = os.path.basename(program)
+        raise SandboxError(
+            f"`{name} {args[0]}` gave no answer in {timeout:g} s.", f"Restart {name} and try again."
+        ) from None
+
+
+def call(engine: Engine, *args: str) -> subprocess.CompletedProcess[str]:
+    return invoke(engine.program, *args)
+
+
+def remove(engine: Engine, name: str) -> None:
+    """Kill and delete a container, if it still exists."""
+    call(engine, "kill", name)  # Podman's `rm --force` would first wait for a clean stop
+    call(engine, "rm", "--force", name)
+
+
+def labelled(engine: Engine, labels: dict[str, str]) -> list[str]:
+    """The names of the containers that carry all these labels, running or not."""
+    filters = [f"--filter=label={name}={value}" for name, value in labels.items()]
+    return call(engine, "ps", "--all", "--format={{.Names}}", *filters).stdout.split()
+
+
+def image_id(engine: Engine, image: str) -> str:
+    """Empty if there is no such image."""
+    return call(engine, "image", "inspect", "--format={{.Id}}", image).stdout.strip()

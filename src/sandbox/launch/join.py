@@ -1,0 +1,60 @@
+"""Joining a running sandbox, if it is still what a fresh one would be."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from sandbox import store
+from sandbox.launch import guards, registry
+from sandbox.launch.prepare import Launch
+from sandbox.plan.build import make_plan
+
+# The keeper read these from its own environment.
+KEEPER_VARIABLES = ("_API_KEY", "_BASE_URL", "_AUTH_TOKEN", "_OAUTH_TOKEN", "_PROXY", "_CERT_PATH")
+
+
+def fingerprint(launch: Launch) -> str:
+    """Covers all that is fixed when a sandbox starts. Variables travel with each command."""
+    host = launch.facts.host
+    stamp = host.dirs.cache / "image-stamp"
+    fixed = (
+        launch.plan._replace(env={}, about={}),
+        launch.config._replace(env={}, pass_env=()),
+        launch.facts.engine.program,
+        sorted(item for item in host.environ.items() if item[0].upper().endswith(KEEPER_VARIABLES)),
+        stamp.exists() and stamp.stat().st_mtime_ns,
+        launch.facts.guest.stat().st_ino,  # an upgrade replaces the directory
+    )
+    return store.digest(repr(fixed), 16)
+
+
+def candidates(launch: Launch, *, kept_only: bool) -> list[registry.Record]:
+    return [
+        record
+        for record in reversed(registry.running(launch.facts.host.dirs))
+        if record.slot == launch.facts.workspace.slot and (record.kept or not kept_only)
+    ]
+
+
+@contextmanager
+def joined(launch: Launch, records: Iterable[registry.Record]) -> Iterator[Launch | None]:
+    """Yields the launch as it applies to the first of them that matches, if any does."""
+    for record in records:
+        facts = launch.facts._replace(run=record.run)
+        theirs = Launch(launch.config, facts, make_plan(facts, launch.config))
+        if fingerprint(theirs) != record.fingerprint or registry.is_retired(record.run):
+            continue
+        with ExitStack() as client:
+            with suppress(FileNotFoundError):
+                client.enter_context(registry.hold(registry.clients(record.run), fcntl.LOCK_SH))
+            if registry.is_running(record.run.dir) and guards.intact(theirs):
+                try:
+                    yield theirs
+                finally:
+                    with suppress(OSError):
+                        os.utime(registry.clients(record.run))
+                return
+    yield None

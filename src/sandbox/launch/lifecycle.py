@@ -1,0 +1,101 @@
+"""Keeping a sandbox up, stopping it, and deleting what is stored for it."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from sandbox import nofollow, store
+from sandbox.config.schema import Config
+from sandbox.engine import calls
+from sandbox.engine.detect import detect
+from sandbox.engine.labels import labels
+from sandbox.errors import SandboxError
+from sandbox.launch import mountpoints, registry
+from sandbox.spec import Dirs, Host, Workspace
+from sandbox.text import printable
+
+STOP_WAIT = 10.0  # seconds for keepers to end their own containers
+
+
+def stop(host: Host, config: Config, workspace: Workspace | None) -> int:
+    """End a checkout's sandboxes, or with None all of them. Returns how many there were."""
+    slot = workspace.slot if workspace else None
+    records = [record for record in registry.running(host.dirs) if slot in (None, record.slot)]
+    end(records)
+    with suppress(SandboxError):  # with no engine there is nothing left to remove
+        engine = detect(host, config)
+        for name in calls.labelled(engine, labels(host.dirs, slot)):
+            calls.remove(engine, name)
+    if workspace:
+        mountpoints.release(workspace, host.dirs)
+    return len(records)
+
+
+def end(records: list[registry.Record]) -> None:
+    deadline = time.monotonic() + STOP_WAIT
+    untold = {record.run.dir for record in records}
+    while (alive := [r.run.dir for r in records if registry.has_keeper(r.run.dir)]) and (
+        time.monotonic() < deadline
+    ):
+        for directory in untold.intersection(alive):
+            record = registry.load(directory)
+            if record and record.pid:  # a keeper that has only just been forked has none yet
+                with suppress(ProcessLookupError):
+                    os.kill(record.pid, signal.SIGTERM)
+                untold.remove(directory)
+        time.sleep(0.005)
+
+
+def stored(dirs: Dirs) -> Iterator[Workspace]:
+    """Each checkout that we keep state for."""
+    for path in sorted(dirs.state.glob("workspaces/*/workspace.json")):
+        root = Path((store.load(path) or {})["root"])
+        names = sorted(slot.name for slot in path.parent.glob("isolated/*/"))
+        for name in (None, *names):
+            workspace = Workspace(root, root, None, path.parent, name)
+            if workspace.slot.is_dir():
+                yield workspace
+
+
+def require_stopped(host: Host, workspace: Workspace) -> None:
+    if any(record.slot == workspace.slot for record in registry.running(host.dirs)):
+        raise SandboxError(
+            f"A sandbox is running in {printable(workspace.root)}.",
+            f"Run `{command_for(workspace, 'stop')}` first.",
+        )
+
+
+def command_for(workspace: Workspace, name: str) -> str:
+    return (
+        f"sandbox --isolated {workspace.isolated} {name}"
+        if workspace.isolated
+        else f"sandbox {name}"
+    )
+
+
+def remove(host: Host, workspace: Workspace) -> None:
+    """Delete a checkout's state, and the workspace's too when no other checkout needs it."""
+    others = [
+        w for w in stored(host.dirs) if w.store == workspace.store and w.slot != workspace.slot
+    ]
+    doomed = workspace.slot if others or workspace.isolated else workspace.store
+    if doomed.exists():
+        # Moved first, so that an interrupted removal never leaves half a git directory in use.
+        trash = store.make_dir(host.dirs.state / "trash")
+        doomed.rename(trash / os.urandom(4).hex())
+        for name in os.listdir(trash):
+            nofollow.remove(trash, name)
+
+
+def orphan(host: Host, directory: str | None, isolated: str | None) -> Workspace | None:
+    """The stored checkout of a project that no longer exists at `directory`."""
+    if not directory or os.path.exists(root := os.path.realpath(os.path.expanduser(directory))):
+        return None
+    return next(
+        (w for w in stored(host.dirs) if (str(w.root), w.isolated) == (root, isolated)), None
+    )

@@ -1,0 +1,58 @@
+"""Observe, then plan. Nothing is started, and nothing in the workspace or our state changes."""
+
+from __future__ import annotations
+
+import os
+import socket
+from pathlib import Path
+from typing import NamedTuple
+
+import sandbox
+from sandbox.agents import facts as agent_facts
+from sandbox.config.schema import Config
+from sandbox.engine import image
+from sandbox.engine.detect import detect
+from sandbox.launch import extras
+from sandbox.launch.settings import Scope, scope
+from sandbox.plan.build import make_plan
+from sandbox.plan.facts import Facts
+from sandbox.spec import Host, Plan, Run
+from sandbox.workspace import gitfacts, guards
+
+__all__ = ["Launch", "Scope", "prepare", "scope"]
+
+PACKAGE = Path(sandbox.__file__).parent
+MANUAL = PACKAGE / "data" / "SANDBOX_CONTAINER_DOCUMENTATION_AND_INSTRUCTIONS.md"
+
+
+class Launch(NamedTuple):
+    config: Config
+    facts: Facts
+    plan: Plan
+
+
+def prepare(scope: Scope) -> Launch:
+    host, workspace, config, _ = scope
+    engine = detect(host, config)
+    facts = Facts(
+        host=host,
+        engine=engine,
+        workspace=workspace,
+        run=new_run(host),
+        image=image.name(config),
+        git=gitfacts.observe(host, workspace, config),
+        guards=guards.observe(host, workspace, config),
+        agent=agent_facts.observe(host, workspace, config),
+        extras=extras.observe(host, engine, workspace, config),
+        guest=PACKAGE / "guest",
+        manual=MANUAL.read_text(encoding="utf-8"),
+    )
+    return Launch(config, facts, make_plan(facts, config))
+
+
+def new_run(host: Host) -> Run:
+    name = os.urandom(4).hex()
+    with socket.socket() as probe:  # in mode `host` the port must be free on the host as well
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    return Run(name, host.dirs.state / "run" / name, os.urandom(16).hex(), port)

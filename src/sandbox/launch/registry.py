@@ -1,0 +1,116 @@
+"""Which sandboxes are running: a directory for each, which its keeper holds locked.
+
+A lock ends with its process, so a crash can leave a stale directory but never a wrong answer.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from sandbox import store
+from sandbox.errors import SandboxError
+from sandbox.spec import Dirs, Run
+
+
+class Record(NamedTuple):
+    run: Run
+    name: str  # the container's
+    root: Path
+    slot: Path
+    isolated: str | None
+    agent: str
+    network: str
+    kept: bool  # by `up`, for later commands
+    pid: int  # the keeper's
+    started: float
+    fingerprint: str
+
+
+def save(record: Record) -> None:
+    fields = {key: str(x) if isinstance(x, Path) else x for key, x in record._asdict().items()}
+    fields["run"] = {"token": record.run.token, "port": record.run.port}
+    store.save(record.run.dir / "record.json", fields)
+
+
+def load(directory: Path) -> Record | None:
+    fields = store.load(directory / "record.json")
+    if not fields:
+        return None
+    fields["run"] = Run(directory.name, directory, **fields["run"])
+    return Record(**fields | {key: Path(fields[key]) for key in ("root", "slot")})
+
+
+def directories(dirs: Dirs) -> list[Path]:
+    with suppress(FileNotFoundError):
+        return list((dirs.state / "run").iterdir())
+    return []
+
+
+def running(dirs: Dirs) -> list[Record]:
+    """Oldest first."""
+    records = (load(path) for path in directories(dirs) if is_running(path))
+    return sorted(filter(None, records), key=lambda record: record.started)
+
+
+def is_running(directory: Path) -> bool:
+    return has_keeper(directory) and not (directory / "ended.json").exists()
+
+
+def has_keeper(directory: Path) -> bool:
+    with suppress(FileNotFoundError), hold(directory, fcntl.LOCK_SH | fcntl.LOCK_NB) as free:
+        return not free
+    return False
+
+
+def abandoned(dirs: Dirs) -> Iterator[Path]:
+    """Directories whose keeper was killed. A new one is not locked yet, so it gets a minute."""
+    for path in directories(dirs):
+        with suppress(FileNotFoundError):
+            settled = (path / "record.json").exists() or time.time() - path.stat().st_mtime > 60
+            if settled and not has_keeper(path):
+                yield path
+
+
+@contextmanager
+def hold(directory: Path, mode: int) -> Iterator[bool]:
+    """Lock a directory itself, so that asking creates nothing. Yields whether it was free."""
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, mode)
+            free = True
+        except BlockingIOError:
+            free = False
+        yield free
+    finally:
+        os.close(descriptor)
+
+
+def clients(run: Run) -> Path:
+    """Each client holds a shared lock on this, and touches it on leaving."""
+    return run.dir / "clients"
+
+
+def mark_ended(run: Run, why: SandboxError | None) -> None:
+    with suppress(OSError):  # on a full disk, clients wait for the keeper's exit instead
+        store.save(run.dir / "ended.json", {"why": why and why.args})
+
+
+def why_ended(run: Run) -> SandboxError | None:
+    why = (store.load(run.dir / "ended.json") or {}).get("why")
+    return SandboxError(*why) if why else None
+
+
+def retire(run: Run) -> None:
+    """Let commands that are running there finish, and no new one join."""
+    (run.dir / "retired").touch()
+
+
+def is_retired(run: Run) -> bool:
+    return (run.dir / "retired").exists()

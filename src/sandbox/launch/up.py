@@ -1,0 +1,36 @@
+"""`sandbox up`: a sandbox that stays for later commands to join."""
+
+from __future__ import annotations
+
+import fcntl
+from collections.abc import Callable
+
+from sandbox import store
+from sandbox.launch import git, join, lifecycle, registry
+from sandbox.launch.box import Box
+from sandbox.launch.prepare import Launch
+from sandbox.launch.start import DETACH, started
+
+
+def up(launch: Launch, idle: float, say: Callable[[str], None]) -> bool:
+    """Whether one had to be started."""
+    with store.locked(launch.facts.workspace.store / "up.lock"):
+        records = join.candidates(launch, kept_only=True)
+        with join.joined(launch, records) as theirs:
+            if theirs:
+                return False
+        for record in records:
+            registry.retire(record.run)
+            with registry.hold(registry.clients(record.run), fcntl.LOCK_EX | fcntl.LOCK_NB) as free:
+                pass
+            if free:
+                lifecycle.end([record])
+        with started(launch, say, idle) as lifeline:
+            box = Box(launch)
+            notes: list[str] = []
+            with git.session(box, notes):
+                box.capture(["true"])
+            lifeline.sendall(DETACH)
+        for note in notes:
+            say(note)
+        return True
