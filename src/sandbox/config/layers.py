@@ -136,7 +136,7 @@ class Layers:
 
 def flatten(section: Any, prefix: str = "") -> dict[str, Any]:
     """The value of each setting, by dotted key."""
-    values = {}
+    values: dict[str, Any] = {}
     for name, value in section._asdict().items():
         values |= (
             flatten(value, f"{prefix}{name}.") if is_section(value) else {prefix + name: value}

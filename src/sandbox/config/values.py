@@ -123,7 +123,7 @@ def is_section(kind: Any) -> bool:
 
 def all_keys(schema: Any, prefix: str = "") -> dict[str, Any]:
     """The type of each setting, by dotted key."""
-    keys = {}
+    keys: dict[str, Any] = {}
     for name, kind in schema.__annotations__.items():
         keys |= all_keys(kind, f"{prefix}{name}.") if is_section(kind) else {prefix + name: kind}
     return keys

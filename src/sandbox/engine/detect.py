@@ -87,7 +87,7 @@ def detect(host: Host, config: Config) -> Engine:
         )
     cache = memory(host) / f"{signature(host, programs)}.json"
     if known := store.load(cache):
-        engine = Engine(*(tuple(x) if isinstance(x, list) else x for x in known["engine"]))
+        engine = Engine._make((tuple(x) if isinstance(x, list) else x for x in known["engine"]))
     if not known or not 0 <= time.time() - known["time"] < KEPT_FOR:
         engine = first_working(host, programs)
         store.save(cache, {"engine": engine, "time": time.time()})
@@ -134,7 +134,7 @@ def forget(host: Host) -> None:
 def signature(host: Host, programs: Mapping[str, str]) -> str:
     """Changes whenever the engine's answer may have."""
     boot = Path("/proc/sys/kernel/random/boot_id")
-    files = (
+    files: tuple[str | Path, ...] = (
         *programs.values(),
         host.home / ".docker/config.json",
         host.home / ".config/containers",

@@ -23,7 +23,7 @@ IUTF8 = 0o40000  # Python's termios has it from 3.13
 
 def serve(stream: socket.socket, request: dict[str, Any], setup: dict[str, Any]) -> None:
     processes.prctl(processes.PR_SET_CHILD_SUBREAPER, 1)
-    artifacts = request.get("artifacts")
+    artifacts = request.get("artifacts", "")
     unused = artifacts and not has_entries(artifacts)
     command = Command(stream, request, setup)
     try:

@@ -38,14 +38,19 @@ def main() -> None:
     control, listener = connect()
 
     def fork(work: Callable[[], object]) -> int:
-        return processes.fork(lambda: (control.close(), listener.close(), work()))  # type: ignore[func-returns-value]
+        def child() -> None:
+            control.close()
+            listener.close()
+            work()
+
+        return processes.fork(child)
 
     alarm = processes.child_alarm()
     services = {fork(serve_network)}
     requests: set[int] = set()
     while True:
-        ready = select.select([control, listener, alarm], [], [])[0]
-        if control in ready:
+        ready = select.select([control.fileno(), listener.fileno(), alarm], [], [])[0]
+        if control.fileno() in ready:
             break
         if alarm in ready:
             os.read(alarm, 4096)
@@ -53,7 +58,7 @@ def main() -> None:
             requests -= ended.keys()
             if any(ended.values()):  # a killed request leaves its processes to us
                 processes.end_descendants(0, spare=services | requests)
-        if listener in ready:
+        if listener.fileno() in ready:
             with listener.accept()[0] as stream:
                 try:
                     requests.add(fork(lambda: answer(stream, setup)))

@@ -6,7 +6,7 @@ import io
 import os
 import socket
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple
 
@@ -28,6 +28,7 @@ class Result(NamedTuple):
 
 class Box(NamedTuple):
     launch: Launch
+    say: Callable[[str], None]  # progress, for the user
 
     def dial(self, request: dict[str, Any]) -> socket.socket:
         """A stream to the guest. Reading from it waits for the container to start."""

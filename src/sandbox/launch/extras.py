@@ -67,7 +67,7 @@ def check(host: Host, mount: Mount) -> None:
     if not mount.source.exists():
         raise SandboxError(
             f"Cannot mount {source}: it does not exist.",
-            "Create it, or take it out of the settings or flags (`sandbox config show` says where).",
+            "Create it, or drop the mount; `sandbox config show` says where it is set.",
         )
     if within(mount.source, host.dirs.state):
         raise SandboxError(

@@ -16,16 +16,20 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from sandbox import nofollow
 from sandbox.engine import calls, detect, image
+from sandbox.engine.argv import render
 from sandbox.errors import SandboxError
 from sandbox.guest import wire
-from sandbox.launch import auth, guards, link, mountpoints, network, registry, start
+from sandbox.launch import auth, guards, link, mountpoints, network, registry
 from sandbox.launch.prepare import Launch
 from sandbox.text import printable
 
+DETACH = b"d"  # on the lifeline: stay up without me
 GUEST_EXIT = 3.0  # seconds; a little more than the guest gives its commands
 IMAGE_CHECK = 10.0  # seconds between looks at whether a kept sandbox's image was replaced
 MAX_COMPLAINT = 4096
@@ -43,12 +47,11 @@ class Keeper:
     def __init__(
         self,
         launch: Launch,
-        engine: subprocess.Popen[bytes],
         listeners: link.Listeners,
         lifeline: socket.socket,
     ) -> None:
         self.launch, self.run = launch, launch.facts.run
-        self.engine, self.listeners, self.lifeline = engine, listeners, lifeline
+        self.listeners, self.lifeline = listeners, lifeline
         self.endings: queue.SimpleQueue[Ending] = queue.SimpleQueue()
         self.control: socket.socket | None = None
         self.guest_gone = threading.Event()
@@ -57,16 +60,15 @@ class Keeper:
 
     def keep(self, idle: float | None) -> None:
         signal.signal(signal.SIGTERM, lambda *_: self.endings.put(Ending(STOPPED)))
-        in_background(self.watch_engine)
-        in_background(self.watch_launcher)
         with ExitStack() as serving:
+            serving.enter_context(guards.watching(self.launch, self.abort))
+            self.start_engine()
+            in_background(self.watch_launcher)
             ending = Ending()
-            try:
-                services = auth.services(self.launch)
-                serving.enter_context(
-                    network.serving(self.launch, self.listeners.gateway, services)
-                )
-                serving.enter_context(guards.watching(self.launch, self.abort))
+            try:  # the gateway loads while the container starts
+                services, dial = auth.services(self.launch), partial(link.dial, self.run)
+                gateway = network.serving(self.launch, self.listeners.gateway, services, dial)
+                serving.enter_context(gateway)
                 in_background(self.admit_guest)  # only now can a command start
                 in_background(self.sweep)
                 if idle is not None:
@@ -80,8 +82,15 @@ class Keeper:
         self.release_launcher()
         self.clear_up()
 
+    def start_engine(self) -> None:
+        plan, facts = self.launch.plan, self.launch.facts
+        stdio = subprocess.PIPE if plan.link == "stdio" else subprocess.DEVNULL
+        argv = render(plan, facts.engine, facts.host)
+        self.engine = subprocess.Popen(argv, stdin=stdio, stdout=stdio, stderr=subprocess.PIPE)
+        in_background(self.watch_engine)
+
     def abort(self, reason: str) -> None:
-        why = SandboxError(reason, "The sandbox was ended. Run the command again.")
+        why = SandboxError(f"The sandbox was ended: {reason}.", "Run the command again.")
         self.endings.put(Ending(why, gently=False))
 
     def watch_engine(self) -> None:
@@ -94,7 +103,7 @@ class Keeper:
 
     def watch_launcher(self) -> None:
         with suppress(OSError):
-            if self.lifeline.recv(1) == start.DETACH:
+            if self.lifeline.recv(1) == DETACH:
                 self.release_launcher()
                 return
         self.endings.put(Ending())
@@ -127,7 +136,7 @@ class Keeper:
 
     def sweep(self) -> None:
         for directory in registry.abandoned(self.launch.facts.host.dirs):
-            start.discard(self.launch, directory)
+            discard(self.launch, directory)
 
     def end(self, ending: Ending) -> None:
         """Returns once nothing runs in the container."""
@@ -180,3 +189,11 @@ class Keeper:
 
 def in_background(work: Callable[[], None]) -> None:
     threading.Thread(target=work, daemon=True).start()
+
+
+def discard(launch: Launch, directory: Path) -> None:
+    """Clear up after a keeper that was killed, or never started."""
+    record = registry.load(directory)
+    if record and record.pid:
+        calls.remove(launch.facts.engine, record.name)
+    nofollow.remove(directory.parent, directory.name)

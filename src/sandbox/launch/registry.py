@@ -43,7 +43,8 @@ def load(directory: Path) -> Record | None:
     if not fields:
         return None
     fields["run"] = Run(directory.name, directory, **fields["run"])
-    return Record(**fields | {key: Path(fields[key]) for key in ("root", "slot")})
+    fields |= {key: Path(fields[key]) for key in ("root", "slot")}
+    return Record(**fields)
 
 
 def directories(dirs: Dirs) -> list[Path]:

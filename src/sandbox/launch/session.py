@@ -22,14 +22,14 @@ def opened(launch: Launch, say: Say = silent, *, kept_only: bool = True) -> Iter
     records = join.candidates(launch, kept_only=kept_only)
     with join.joined(launch, records) as theirs:
         if theirs:
-            yield Box(theirs)
+            yield Box(theirs, say)
             return
     if records:
         say("starting a new sandbox: the running one has other settings, files or image")
     from sandbox.launch.start import started
 
     with started(launch, say):
-        yield Box(launch)
+        yield Box(launch, say)
 
 
 def run(

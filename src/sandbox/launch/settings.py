@@ -35,7 +35,7 @@ def locate(options: Options) -> tuple[Host, Workspace]:
         os.close(os.open(cwd, os.O_DIRECTORY))
     except OSError as error:
         raise SandboxError(
-            f"Cannot work in {printable(options.dir or 'the current directory')}: {error.strerror}.",
+            f"Cannot work in {printable(options.dir or 'this directory')}: {error.strerror}.",
             "Change into a project, or name one with --dir.",
         ) from None
     workspace = discover(cwd, host, options.isolated)

@@ -5,24 +5,20 @@ from __future__ import annotations
 import fcntl
 import os
 import socket
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import NoReturn
 
-from sandbox import nofollow, store
+from sandbox import store
 from sandbox.engine import detect, image
-from sandbox.engine.argv import render
 from sandbox.launch import git, link, mountpoints, registry
 from sandbox.launch.join import fingerprint
+from sandbox.launch.keeper import Keeper, discard
 from sandbox.launch.prepare import Launch
 from sandbox.plan.build import empty_dir, files_dir, link_dir
 from sandbox.sources import within
-
-DETACH = b"d"  # on the lifeline: stay up without me
 
 
 @contextmanager
@@ -133,27 +129,8 @@ def become_keeper(
             with suppress(OSError):  # a pipe held open here would hang whoever reads it
                 os.close(descriptor)
         registry.save(record._replace(pid=os.getpid()))
-        stdio = subprocess.PIPE if launch.plan.link == "stdio" else subprocess.DEVNULL
-        engine = subprocess.Popen(
-            render(launch.plan, launch.facts.engine, launch.facts.host),
-            stdin=stdio,
-            stdout=stdio,
-            stderr=subprocess.PIPE,
-        )
-        from sandbox.launch.keeper import Keeper  # loads while the container starts
-
-        Keeper(launch, engine, listeners, lifeline).keep(idle)
+        Keeper(launch, listeners, lifeline).keep(idle)
     except BaseException:
         sys.excepthook(*sys.exc_info())
     finally:
         os._exit(0)
-
-
-def discard(launch: Launch, directory: Path) -> None:
-    """Clear up after a keeper that was killed, or never started."""
-    from sandbox.engine import calls
-
-    record = registry.load(directory)
-    if record and record.pid:
-        calls.remove(launch.facts.engine, record.name)
-    nofollow.remove(directory.parent, directory.name)

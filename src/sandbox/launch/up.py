@@ -8,8 +8,9 @@ from collections.abc import Callable
 from sandbox import store
 from sandbox.launch import git, join, lifecycle, registry
 from sandbox.launch.box import Box
+from sandbox.launch.keeper import DETACH
 from sandbox.launch.prepare import Launch
-from sandbox.launch.start import DETACH, started
+from sandbox.launch.start import started
 
 
 def up(launch: Launch, idle: float, say: Callable[[str], None]) -> bool:
@@ -26,7 +27,7 @@ def up(launch: Launch, idle: float, say: Callable[[str], None]) -> bool:
             if free:
                 lifecycle.end([record])
         with started(launch, say, idle) as lifeline:
-            box = Box(launch)
+            box = Box(launch, say)
             notes: list[str] = []
             with git.session(box, notes):
                 box.capture(["true"])
