@@ -16,7 +16,7 @@ from sandbox.config.rules import join
 from sandbox.errors import SandboxError
 from sandbox.gateway import audit
 from sandbox.launch.options import Options
-from sandbox.launch.settings import scope
+from sandbox.launch.settings import locate
 from sandbox.spec import Workspace
 from sandbox.text import printable
 
@@ -34,7 +34,7 @@ def log(
     options: Options, run: str | None, every: bool, refused: bool, follow: bool, as_json: bool
 ) -> None:
     """Show the audit log of this workspace's latest run, or of RUN."""
-    workspace = scope(options).workspace
+    _, workspace = locate(options)
     kept = audit.runs(workspace)
     chosen = [path for path in kept if path.name == run] if run else kept if every else kept[-1:]
     if run and not chosen:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import click
 
-from sandbox.cli.output import emit_json, say, table
+from sandbox.cli.output import emit_json, json_option, say, table
 from sandbox.config import rules
 from sandbox.errors import SandboxError
 from sandbox.gateway import stored
@@ -20,7 +20,6 @@ ACTIONS = ("allow", "block")
 everywhere_option = click.option(
     "--global", "everywhere", is_flag=True, help="For every workspace, not just this one."
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 rules_argument = click.argument("texts", metavar="RULE...", nargs=-1, required=True)
 
 
@@ -37,7 +36,7 @@ def policy() -> None:
 @click.argument("destination", metavar="HOST[:PORT]")
 @json_option
 @click.pass_obj
-def explain(options: Options, destination: str, as_json: bool) -> None:
+def explain(options: Options, destination: str, as_json: bool) -> int:
     """Give the verdict on a host or URL, and the rule behind it. Exits 1 for a refusal.
 
     An allowed name is looked up. Nothing is dialled. The port is 443 unless given.
@@ -75,8 +74,7 @@ def explain(options: Options, destination: str, as_json: bool) -> None:
         for name, value in details.items():
             if value:
                 click.echo(printable(f"{name}: {value}"))
-    if not allowed:
-        raise SystemExit(1)
+    return 0 if allowed else 1
 
 
 @policy.command()

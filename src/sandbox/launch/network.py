@@ -85,7 +85,7 @@ def summary(records: Sequence[audit.Record]) -> list[str]:
         lines.append(printable(f"  {join(*target)} ({record['rule']}){fix}"))
     if len(refused) > SHOWN:
         lines.append(f"  and {len(refused) - SHOWN:,} more: sandbox log --refused")
-    return lines
+    return ["\n".join(lines)]
 
 
 @contextmanager

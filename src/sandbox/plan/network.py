@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sandbox import store
 from sandbox.config.schema import Config, Network
 from sandbox.errors import SandboxError
 from sandbox.guest.places import PROXY
@@ -85,8 +84,6 @@ def part(facts: Facts, config: Config) -> Part:
         "gateway": gateway,
         "broker": facts.run.port if config.auth != "none" else None,
         "host_ports": network.host_ports,
-        # The guest has no use for this. It keeps a sandbox with other rules from being joined.
-        "policy": store.digest(repr((network, model))),
     }
     lists = {
         "allow": network.allow + model if gateway else (),
