@@ -52,10 +52,12 @@ def stop(options: Options, everywhere: bool) -> None:
     config = Config()
     with suppress(SandboxError):  # a broken config file must not keep a sandbox running
         config = settings.anywhere(options)[1]
-    stopped = lifecycle.stop(host, config, workspace)
-    sayer(options)(
-        f"stopped {count(stopped, 'sandbox', 'sandboxes')}" if stopped else "none running"
-    )
+    plans = lifecycle.stop_schedules(host, workspace)
+    boxes = lifecycle.stop(host, config, workspace)
+    stopped = [count(boxes, "sandbox", "sandboxes")] * bool(boxes) + [
+        count(plans, "schedule")
+    ] * bool(plans)
+    sayer(options)(f"stopped {' and '.join(stopped)}" if stopped else "nothing is running")
 
 
 @click.command()
@@ -117,6 +119,7 @@ def rm(options: Options, force: bool) -> None:
         sayer(options)("nothing is stored for this workspace")
         return
     if force:
+        lifecycle.stop_schedules(host, workspace)
         lifecycle.end([r for r in registry.running(host.dirs) if r.slot == workspace.slot])
     else:
         from sandbox.launch import git

@@ -1,11 +1,9 @@
-"""The entry point: our options, the table of commands, and the one place that catches errors."""
+"""The entry point: our options and the table of commands."""
 
 from __future__ import annotations
 
-import errno
 import gc
 import os
-import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
@@ -16,7 +14,6 @@ import click
 from sandbox import __version__
 from sandbox.cli import output
 from sandbox.cli.words import AGENT, sort_words
-from sandbox.errors import FAILURE_STATUS, SandboxError
 from sandbox.launch.options import Options
 
 # Name, module and summary. A module is imported only when its command runs.
@@ -37,8 +34,13 @@ COMMANDS = {
     "plan": ("plan", "Show mounts, network, credentials and the engine's command."),
     "policy": ("policy", "Explain or change the network policy."),
     "log": ("log", "Read the audit log."),
+    "init": ("config", "Write a commented config file."),
+    "config": ("config", "Show the effective settings, or where they are read from."),
     "trust": ("trust", "Accept what this workspace's .sandbox.yaml loosens."),
     "image": ("image", "Build or pull the image."),
+    "cron": ("cron", "Run the agent on a schedule."),
+    "doctor": ("doctor", "Check the set-up, and say how to fix it."),
+    "completion": ("completion", "Print the completion script for bash, zsh or fish."),
 }
 
 
@@ -110,35 +112,19 @@ DRY_RUNS = (AGENT, "exec", "run", "shell", "up", "plan")
 def invoke(words: list[str]) -> int:
     """Run a command line and return its exit status."""
     words = sort_words(words, cli, COMMANDS)
-    try:
-        try:
-            return cli.main(words, "sandbox", standalone_mode=False) or 0
-        except click.exceptions.NoArgsIsHelpError as error:
-            error.show()
-            return FAILURE_STATUS
-        except click.ClickException as error:
-            context = getattr(error, "ctx", None)
-            path = context.command_path if context else "sandbox"
-            raise SandboxError(error.format_message(), f"See `{path} --help`.") from error
-        except OSError as error:
-            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-            raise SandboxError(
-                f"{error.filename or 'A system call failed'}: {error.strerror or error}.",
-                "Free some space on that disk." if full else "Put that right and try again.",
-            ) from error
-    except SandboxError as error:
-        if "--debug" in words[: words.index("--") if "--" in words else None]:
-            sys.excepthook(*sys.exc_info())
-        output.fail(error)
-        return FAILURE_STATUS
-    except click.Abort:
-        return 128 + signal.SIGINT
+    debug = "--debug" in words[: words.index("--") if "--" in words else None]
+    return output.reported(lambda: cli.main(words, "sandbox", standalone_mode=False), debug=debug)
 
 
 def main() -> None:
     gc.set_threshold(100_000)  # start-up makes many objects and next to no garbage
+    for descriptor in range(3):  # a closed one would be taken by the next file that we open
+        try:
+            os.fstat(descriptor)
+        except OSError:
+            os.open(os.devnull, os.O_RDWR)
     status = invoke(sys.argv[1:])
     for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError):
+        with suppress(OSError, AttributeError):
             stream.flush()
     os._exit(status)  # tearing the interpreter down would add a tenth to a short command

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import click
 
-from sandbox.errors import SandboxError
+from sandbox.errors import FAILURE_STATUS, SandboxError
 from sandbox.launch.options import Options
 from sandbox.text import printable
 
@@ -28,8 +30,33 @@ def sayer(options: Options) -> Callable[[str], None]:
     return (lambda text: None) if options.quiet else say
 
 
-def fail(error: SandboxError) -> None:
-    say(f"{error.problem}\n  {error.fix}", "red")
+def reported(work: Callable[[], int | None], *, debug: bool) -> int:
+    """The exit status of the work. This is the one place where our failures become messages."""
+    try:
+        return work() or 0
+    except click.Abort:
+        return 128 + signal.SIGINT
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+    except (SandboxError, click.ClickException, OSError) as error:
+        if debug:
+            sys.excepthook(*sys.exc_info())
+        problem, fix = explain(error)
+        say(f"{problem}\n  {fix}", "red")
+    return FAILURE_STATUS
+
+
+def explain(error: SandboxError | click.ClickException | OSError) -> tuple[str, str]:
+    if isinstance(error, SandboxError):
+        return error.problem, error.fix
+    if isinstance(error, OSError):
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        return (
+            f"{error.filename or 'A system call failed'}: {error.strerror or error}.",
+            "Free some space on that disk." if full else "Put that right and try again.",
+        )
+    context = getattr(error, "ctx", None)
+    return error.format_message(), f"See `{context.command_path if context else 'sandbox'} --help`."
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

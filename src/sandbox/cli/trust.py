@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import click
 
+from sandbox.cli.config import spell
 from sandbox.cli.output import say
 from sandbox.config import trust as trusted
 from sandbox.config.layers import WORKSPACE_FILE, Loosening, workspace_file
-from sandbox.config.schema import MountSpec
 from sandbox.errors import SandboxError
 from sandbox.launch.options import Options
 from sandbox.launch.settings import locate, user_layers
@@ -39,13 +37,3 @@ def describe(change: Loosening) -> str:
     steps = [f"adds {spell(item)}" for item in new if item not in old]
     steps += [f"drops {spell(item)}" for item in old if item not in new]
     return f"{key}: {', '.join(steps) or 'changes order'}"
-
-
-def spell(value: Any) -> str:
-    if isinstance(value, MountSpec):
-        return f"{value.source}:{value.target}:{'rw' if value.writable else 'ro'}"
-    return {None: "null", True: "true", False: "false"}[value] if is_word(value) else str(value)
-
-
-def is_word(value: Any) -> bool:
-    return value is None or isinstance(value, bool)

@@ -60,10 +60,12 @@ class Layers:
             elif isinstance(value, tuple):
                 value = (*old, *value) if adds or key == "network.block" else value
                 if key in TREE_LISTS:
-                    value = (x for x in value if not x.startswith("!") and f"!{x}" not in value)
+                    value = [x for x in value if not x.startswith("!") and f"!{x}" not in value]
                 value = tuple(dict.fromkeys(value))
             if key == "dns" and (not value or ("host" in value and len(value) > 1)):
                 raise SandboxError(f"{where}: dns is not usable.", "List addresses, or say `host`.")
+            if (adds or key in ("env", "network.block")) and old and self.origins.get(key) != where:
+                where = f"{self.origins.get(key, 'default')}, {where}"
             self.values[key], self.origins[key] = value, where
 
     def file_settings(self, path: Path, content: bytes) -> Iterator[Setting]:

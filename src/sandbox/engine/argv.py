@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sandbox.guest.wire import LINK_DIR
 from sandbox.spec import INSIDE, Engine, Host, Mount, Plan
 
 # -I -S: nothing in the workspace or the home is importable.
@@ -25,7 +26,7 @@ def render(plan: Plan, engine: Engine, host: Host) -> list[str]:
         f"--name={plan.name}",
         *(f"--label={name}={value}" for name, value in plan.labels.items()),
         *([f"--runtime={plan.runtime}"] if plan.runtime else []),
-        *(["--interactive"] if plan.link == "stdio" else []),
+        *(["--interactive", f"--tmpfs={LINK_DIR}:mode=1777"] if plan.link == "stdio" else []),
         "--log-driver=none",
         "--cap-drop=all",
         "--security-opt=no-new-privileges",

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -22,6 +23,7 @@ from sandbox.text import printable
 
 LIMITS = ("memory", "cpus", "pids")
 SETTINGS = ("DOCKER_", "CONTAINER_", "CONTAINERS_", "PODMAN_")
+OLDEST = {"podman": (4, 3), "docker": (20, 10), "apple": (1, 0)}
 KEPT_FOR = 24 * 3600
 
 
@@ -87,7 +89,7 @@ def detect(host: Host, config: Config) -> Engine:
         )
     cache = memory(host) / f"{signature(host, programs)}.json"
     if known := store.load(cache):
-        engine = Engine._make((tuple(x) if isinstance(x, list) else x for x in known["engine"]))
+        engine = Engine._make(tuple(x) if isinstance(x, list) else x for x in known["engine"])
     if not known or not 0 <= time.time() - known["time"] < KEPT_FOR:
         engine = first_working(host, programs)
         store.save(cache, {"engine": engine, "time": time.time()})
@@ -119,6 +121,10 @@ def first_working(host: Host, programs: Mapping[str, str]) -> Engine:
         "No container engine works.\n" + "\n".join(f"  {cause}" for cause in causes),
         f"Start the engine, or repair it until `{next(iter(programs))} info` succeeds.",
     )
+
+
+def version_of(engine: Engine) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"[0-9]+", engine.version)[:2]))
 
 
 def memory(host: Host) -> Path:

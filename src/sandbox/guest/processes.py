@@ -58,7 +58,7 @@ def reap(options: int = 0) -> dict[int, int]:
     return news
 
 
-def descendants(spare: Container[int] = ()) -> list[int]:
+def descendants(spare: Container[int | None] = ()) -> list[int]:
     """Everything below this process, apart from the spared children and theirs."""
     children: dict[int, list[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
@@ -81,7 +81,7 @@ def send(pid: int, number: int) -> None:
         pass
 
 
-def end_descendants(grace: float, spare: Container[int] = ()) -> None:
+def end_descendants(grace: float, spare: Container[int | None] = ()) -> None:
     """Ask them to end, kill those still there after `grace` seconds, and wait for all."""
     deadline = time.monotonic() + grace
     asked = set()

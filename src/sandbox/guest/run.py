@@ -185,6 +185,8 @@ def become(request: dict[str, Any], setup: dict[str, Any], stdio: list[int]) -> 
     for name in ("HUP", "INT", "QUIT", "TERM", "PIPE", "XFSZ", "TTOU"):
         signal.signal(signal.Signals[f"SIG{name}"], signal.SIG_DFL)
     os.umask(request["umask"])
+    if setup["audit"]:  # so that it can read our arguments
+        processes.prctl(processes.PR_SET_DUMPABLE, 1)
     env = {name: value for name, value in os.environ.items() if value}
     env["PATH"] = ":".join([*setup["path"], env.get("PATH", os.defpath)])
     env |= {"PWD": request["cwd"], **request["env"]}

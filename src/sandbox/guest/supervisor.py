@@ -12,14 +12,13 @@ import select
 import signal
 import socket
 import time
-from importlib import import_module
 
-from . import home, network, processes, run, wire
+from . import home, link, network, processes, run, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
+    from typing import Any, NoReturn
 
 SETUP = "/.sandbox/run/setup.json"
 GRACE = 2.0  # seconds for commands to save their state when the sandbox is stopped
@@ -33,64 +32,66 @@ def main() -> None:
         signal.signal(number, signal.SIG_IGN)
     with open(SETUP, "rb") as file:
         setup = json.load(file)
-    home.apply(setup["home"])
-    serve_network = network.start(setup)
-    control, listener = connect()
+    Supervisor(setup).serve()
 
-    def fork(work: Callable[[], object]) -> int:
-        def child() -> None:
-            control.close()
-            listener.close()
-            work()
 
-        return processes.fork(child)
+class Supervisor:
+    def __init__(self, setup: dict[str, Any]) -> None:
+        self.setup = setup
+        self.requests: set[int] = set()
+        self.deadline: float | None = None
+        self.handlers: dict[int, Callable[[], None]] = {}
+        home.apply(setup["home"])
+        bridge, listener = link.bridge() if setup["link"] == "stdio" else (None, None)
+        self.services = {bridge, processes.fork(network.start(setup))}
+        if setup["audit"]:
+            from .execs import Auditor
 
-    alarm = processes.child_alarm()
-    services = {fork(serve_network)}
-    requests: set[int] = set()
-    while True:
-        ready = select.select([control.fileno(), listener.fileno(), alarm], [], [])[0]
-        if control.fileno() in ready:
-            break
-        if alarm in ready:
-            os.read(alarm, 4096)
-            ended = processes.reap()
-            requests -= ended.keys()
-            if any(ended.values()):  # a killed request leaves its processes to us
-                processes.end_descendants(0, spare=services | requests)
-        if listener.fileno() in ready:
-            with listener.accept()[0] as stream:
-                try:
-                    requests.add(fork(lambda: answer(stream, setup)))
-                except BlockingIOError:  # the process limit; the host sees the stream close
-                    continue
-    if requests and control.recv(1) == wire.GENTLY:
+            auditor = Auditor(setup["audit"])
+            self.handlers[auditor.listener] = auditor.answer
+        self.control, self.listener = link.connect(listener)
+        self.alarm = processes.child_alarm()
+        self.handlers |= {
+            self.control.fileno(): self.stop,
+            self.listener.fileno(): self.accept,
+            self.alarm: self.reap,
+        }
+
+    def serve(self) -> NoReturn:
+        while self.deadline is None or (self.requests and time.monotonic() < self.deadline):
+            timeout = self.deadline and max(0, self.deadline - time.monotonic())
+            for descriptor in select.select(self.handlers, [], [], timeout)[0]:
+                if descriptor in self.handlers:
+                    self.handlers[descriptor]()
+        os._exit(0)
+
+    def stop(self) -> None:
+        if not self.requests or self.control.recv(1) != wire.GENTLY:
+            os._exit(0)
+        del self.handlers[self.listener.fileno()]
         processes.send(-1, signal.SIGTERM)
         processes.send(-1, signal.SIGHUP)
-        deadline = time.monotonic() + GRACE
-        while requests and select.select([alarm], [], [], max(0, deadline - time.monotonic()))[0]:
-            os.read(alarm, 4096)
-            requests -= processes.reap().keys()
-    os._exit(0)
+        self.deadline = time.monotonic() + GRACE
 
+    def reap(self) -> None:
+        os.read(self.alarm, 4096)
+        ended = processes.reap()
+        self.requests -= ended.keys()
+        if any(ended.values()):  # a killed request leaves its processes to us
+            processes.end_descendants(0, spare=self.services | self.requests)
 
-def connect() -> tuple[socket.socket, socket.socket]:
-    """The control stream, and the socket on which the host's requests arrive.
+    def accept(self) -> None:
+        with self.listener.accept()[0] as stream:
+            try:  # noqa: SIM105
+                self.requests.add(processes.fork(lambda: self.answer(stream)))
+            except BlockingIOError:  # the process limit; the host sees the stream close
+                pass
 
-    The host makes that socket and hands it over. Were it ours, in a shared directory, we could
-    put a link in its place and have the host connect to any socket that we liked.
-    """
-    control = socket.socket(socket.AF_UNIX)
-    control.connect(wire.CONTROL)
-    descriptors = socket.recv_fds(control, 1, 1)[1]
-    if not descriptors:  # the run was called off
-        os._exit(0)
-    os.set_inheritable(descriptors[0], False)
-    return control, socket.socket(fileno=descriptors[0])
-
-
-def answer(stream: socket.socket, setup: dict[str, Any]) -> None:
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    request = wire.read_message(stream, wire.MAX_REQUEST)
-    module = run if request["op"] == "run" else import_module(f".{request['op']}", __package__)
-    module.serve(stream, request, setup)
+    def answer(self, stream: socket.socket) -> None:
+        for descriptor in self.handlers:
+            os.close(descriptor)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        request = wire.read_message(stream, wire.MAX_REQUEST)
+        op = request["op"]
+        module = run if op == "run" else __import__(op, globals(), level=1)
+        module.serve(stream, request, self.setup)

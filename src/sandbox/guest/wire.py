@@ -22,7 +22,7 @@ CONTROL = f"{LINK_DIR}/control.sock"  # hands over the guest's listener; closes 
 HEADER = struct.Struct(">BI")
 MAX_FRAME = 1 << 20
 MAX_REQUEST = 16 << 20  # from the host: more than the kernel takes as arguments and environment
-GENTLY = b"g"  # on the control stream: let commands finish before exiting
+GO_AHEAD, GENTLY = b"s", b"g"  # on the control stream: start; let commands finish, then exit
 
 MESSAGE = 0
 # From the host to a command. At most WINDOW chunks of input are on their way at a time.
@@ -78,11 +78,20 @@ def read_message(
     return value
 
 
-def dial(address: str, request: dict[str, Any]) -> socket.socket:
-    """Open a stream over the link and send its request."""
+def connect(address: str) -> socket.socket:
     stream = socket.socket(socket.AF_UNIX)
     try:
         stream.connect(address)
+    except OSError:
+        stream.close()
+        raise
+    return stream
+
+
+def dial(address: str, request: dict[str, Any]) -> socket.socket:
+    """Open a stream over the link and send its request."""
+    stream = connect(address)
+    try:
         stream.sendall(message(request))
     except OSError:
         stream.close()

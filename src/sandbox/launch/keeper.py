@@ -15,7 +15,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -66,9 +66,7 @@ class Keeper:
             in_background(self.watch_launcher)
             ending = Ending()
             try:  # the gateway loads while the container starts
-                services, dial = auth.services(self.launch), partial(link.dial, self.run)
-                gateway = network.serving(self.launch, self.listeners.gateway, services, dial)
-                serving.enter_context(gateway)
+                serving.enter_context(self.gateway())
                 in_background(self.admit_guest)  # only now can a command start
                 in_background(self.sweep)
                 if idle is not None:
@@ -88,6 +86,18 @@ class Keeper:
         argv = render(plan, facts.engine, facts.host)
         self.engine = subprocess.Popen(argv, stdin=stdio, stdout=stdio, stderr=subprocess.PIPE)
         in_background(self.watch_engine)
+        if self.engine.stdin and self.engine.stdout:
+            pipes = self.engine.stdout.fileno(), self.engine.stdin.fileno()
+            in_background(partial(link.bridge, self.run, self.listeners.guest, *pipes))
+
+    def gateway(self) -> AbstractContextManager[None]:
+        services = dict(auth.services(self.launch))
+        if self.launch.config.audit.commands:
+            from sandbox.gateway import execs
+
+            services["execs"] = partial(execs.serve, self.launch.config.audit)
+        dial = partial(link.dial, self.run)
+        return network.serving(self.launch, self.listeners.gateway, services, dial)
 
     def abort(self, reason: str) -> None:
         why = SandboxError(f"The sandbox was ended: {reason}.", "Run the command again.")
@@ -116,7 +126,7 @@ class Keeper:
         with suppress(OSError):
             self.control = self.listeners.control.accept()[0]
             self.listeners.control.close()
-            socket.send_fds(self.control, [b"l"], [self.listeners.guest.fileno()])
+            socket.send_fds(self.control, [wire.GO_AHEAD], [self.listeners.guest.fileno()])
             self.control.recv(1)
         self.guest_gone.set()
 

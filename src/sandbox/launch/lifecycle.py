@@ -15,7 +15,7 @@ from sandbox.engine import calls
 from sandbox.engine.detect import detect
 from sandbox.engine.labels import labels
 from sandbox.errors import SandboxError
-from sandbox.launch import mountpoints, registry
+from sandbox.launch import mountpoints, registry, schedules
 from sandbox.spec import Dirs, Host, Workspace
 from sandbox.text import printable
 
@@ -34,6 +34,13 @@ def stop(host: Host, config: Config, workspace: Workspace | None) -> int:
     if workspace:
         mountpoints.release(workspace, host.dirs)
     return len(records)
+
+
+def stop_schedules(host: Host, workspace: Workspace | None) -> int:
+    """A schedule belongs to the workspace, so stopping one isolated checkout leaves it."""
+    if workspace:
+        return int(not workspace.isolated and schedules.stop(workspace.store))
+    return sum(map(schedules.stop, host.dirs.state.glob("workspaces/*")))
 
 
 def end(records: list[registry.Record]) -> None:
@@ -63,7 +70,8 @@ def stored(dirs: Dirs) -> Iterator[Workspace]:
 
 
 def require_stopped(host: Host, workspace: Workspace) -> None:
-    if any(record.slot == workspace.slot for record in registry.running(host.dirs)):
+    scheduled = not workspace.isolated and schedules.scheduler(workspace.store)
+    if scheduled or any(record.slot == workspace.slot for record in registry.running(host.dirs)):
         raise SandboxError(
             f"A sandbox is running in {printable(workspace.root)}.",
             f"Run `{command_for(workspace, 'stop')}` first.",

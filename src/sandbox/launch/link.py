@@ -60,3 +60,20 @@ def listen(run: Run) -> Listeners:
 def dial(run: Run, request: dict[str, Any]) -> socket.socket:
     with address(guest_path(run)) as name:
         return wire.dial(name, request)
+
+
+def bridge(run: Run, guest: socket.socket, reading: int, writing: int) -> None:
+    """Carry the streams of these sockets over the engine's stdio, until that ends."""
+    from sandbox.guest.mux import Mux
+
+    def connect(path: Path) -> socket.socket:
+        with address(path) as name:
+            return wire.connect(name)
+
+    destinations = {
+        b"gateway": lambda: connect(gateway_path(run)),
+        b"control": lambda: connect(control_path(run)),
+    }
+    mux = Mux(reading, writing, destinations, first=0)
+    mux.offer(guest, b"guest")
+    mux.serve()

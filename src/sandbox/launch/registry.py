@@ -79,8 +79,11 @@ def abandoned(dirs: Dirs) -> Iterator[Path]:
 
 
 @contextmanager
-def hold(directory: Path, mode: int) -> Iterator[bool]:
-    """Lock a directory itself, so that asking creates nothing. Yields whether it was free."""
+def hold(directory: Path, mode: int) -> Iterator[int | None]:
+    """Lock a directory itself, so that asking creates nothing.
+
+    Yields the descriptor that holds the lock, or None if it was taken.
+    """
     descriptor = os.open(directory, os.O_RDONLY)
     try:
         try:
@@ -88,7 +91,7 @@ def hold(directory: Path, mode: int) -> Iterator[bool]:
             free = True
         except BlockingIOError:
             free = False
-        yield free
+        yield descriptor if free else None
     finally:
         os.close(descriptor)
 

@@ -44,24 +44,32 @@ def locate(options: Options) -> tuple[Host, Workspace]:
 
 def scope(options: Options) -> Scope:
     host, workspace = locate(options)
-    layers = user_layers(host)
-    layers.add_trusted_workspace_file(workspace)
-    add_overrides(layers, options)
+    layers = all_layers(host, workspace, options)
     return Scope(host, workspace, layers.config(), layers.origins)
 
 
 def anywhere(options: Options) -> tuple[Host, Config]:
     """For commands that need no workspace, and heed its file when there is one."""
+    layers = layers_anywhere(options)
+    return layers.host, layers.config()
+
+
+def layers_anywhere(options: Options) -> Layers:
     try:
-        locate(options)
+        host, workspace = locate(options)
     except SandboxError:
         if options.dir:
             raise
-        layers = user_layers(machine.observe())
-        add_overrides(layers, options)
-        return layers.host, layers.config()
-    host, _, config, _ = scope(options)
-    return host, config
+        return all_layers(machine.observe(), None, options)
+    return all_layers(host, workspace, options)
+
+
+def all_layers(host: Host, workspace: Workspace | None, options: Options) -> Layers:
+    layers = user_layers(host)
+    if workspace:
+        layers.add_trusted_workspace_file(workspace)
+    add_overrides(layers, options)
+    return layers
 
 
 def user_layers(host: Host) -> Layers:

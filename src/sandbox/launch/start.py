@@ -5,15 +5,14 @@ from __future__ import annotations
 import fcntl
 import os
 import socket
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import NoReturn
 
 from sandbox import store
 from sandbox.engine import detect, image
 from sandbox.launch import git, link, mountpoints, registry
+from sandbox.launch.daemon import detach
 from sandbox.launch.join import fingerprint
 from sandbox.launch.keeper import Keeper, discard
 from sandbox.launch.prepare import Launch
@@ -64,9 +63,8 @@ def fork_keeper(launch: Launch, idle: float | None, client: ExitStack) -> socket
     facts, run, workspace = launch.facts, launch.facts.run, launch.facts.workspace
     store.make_dir(registry.clients(run))
     with ExitStack() as keepers:  # the keeper inherits these, and we let go of them
-        alive = os.open(run.dir, os.O_RDONLY)
-        keepers.callback(os.close, alive)
-        fcntl.flock(alive, fcntl.LOCK_EX)
+        alive = keepers.enter_context(registry.hold(run.dir, fcntl.LOCK_EX))
+        assert alive
         record = registry.Record(
             run=run,
             name=launch.plan.name,
@@ -88,8 +86,14 @@ def fork_keeper(launch: Launch, idle: float | None, client: ExitStack) -> socket
         for inherited in (*listeners, far_end):
             keepers.enter_context(inherited)
         client.enter_context(registry.hold(registry.clients(run), fcntl.LOCK_SH))
-        if os.fork() == 0:
-            become_keeper(launch, record, listeners, far_end, alive, idle)
+
+        def keep() -> None:
+            os.chdir("/")
+            registry.save(record._replace(pid=os.getpid()))
+            Keeper(launch, listeners, far_end).keep(idle)
+
+        descriptors = [alive, *(end.fileno() for end in (*listeners, far_end))]
+        detach(keep, run.dir / "keeper.log", keep=descriptors)
     return lifeline
 
 
@@ -107,30 +111,3 @@ def lay_out(launch: Launch) -> None:
     for mount in launch.plan.mounts:
         if within(mount.source, workspace.slot) and not os.path.lexists(mount.source):
             store.make_dir(mount.source)
-
-
-def become_keeper(
-    launch: Launch,
-    record: registry.Record,
-    listeners: link.Listeners,
-    lifeline: socket.socket,
-    alive: int,
-    idle: float | None,
-) -> NoReturn:
-    try:
-        os.setsid()  # the terminal's signals are for the command
-        os.chdir("/")
-        quiet = os.open(os.devnull, os.O_RDWR)
-        log = os.open(record.run.dir / "keeper.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        for number, descriptor in enumerate((quiet, quiet, log)):
-            os.dup2(descriptor, number)
-        keep = {0, 1, 2, alive, lifeline.fileno(), *(listener.fileno() for listener in listeners)}
-        for descriptor in {int(name) for name in os.listdir("/dev/fd")} - keep:
-            with suppress(OSError):  # a pipe held open here would hang whoever reads it
-                os.close(descriptor)
-        registry.save(record._replace(pid=os.getpid()))
-        Keeper(launch, listeners, lifeline).keep(idle)
-    except BaseException:
-        sys.excepthook(*sys.exc_info())
-    finally:
-        os._exit(0)

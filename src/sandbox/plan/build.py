@@ -52,7 +52,8 @@ def make_plan(facts: Facts, config: Config) -> Plan:
     ]
     text = instructions(facts, parts)
     parts.append(agent.part(facts, config, text))
-    setup = {"link": link, **merged(part.setup for part in parts)}
+    audit = {"fail_closed": config.audit.fail_closed} if config.audit.commands else None
+    setup = {"link": link, "audit": audit, **merged(part.setup for part in parts)}
     files = (
         *(file for part in parts for file in part.files),
         HIDDEN,
