@@ -24,9 +24,9 @@ _REQUEST = re.compile(rb"[A-Z]+ (/|http://)")
 Target = tuple[str, int]
 
 
-def serve(tunnels: Tunnels, stream: socket.socket, fixed: Target | None = None) -> None:
+def serve(tunnels: Tunnels, client: Client, fixed: Target | None = None) -> None:
     """With `fixed`, the client believes that it is talking to that server."""
-    client = Client(stream)
+    stream = client.stream
     try:
         request = client.request()
         while request and request.method != b"CONNECT":
@@ -36,6 +36,10 @@ def serve(tunnels: Tunnels, stream: socket.socket, fixed: Target | None = None) 
         host, port = rules.destination(request.target.decode())
         if any(client.body()):
             raise ValueError("CONNECT takes no body")
+        if not fixed and tunnels.router.needs_requests(host, port):  # Node tunnels plain HTTP
+            stream.sendall(ESTABLISHED)
+            serve(tunnels, client, (host, port))
+            return
         with tunnels.open(stream, host, port, "stream", ESTABLISHED) as tunnel:
             fronting.carry(tunnels, tunnel, client)
             tunnel.finish(client.take())

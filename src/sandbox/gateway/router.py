@@ -52,7 +52,7 @@ class Router:
         environ: Mapping[str, str],
         model: Iterable[str] = (),
     ) -> None:
-        self.environ = {k: v for k, v in environ.items() if k.upper().endswith("_PROXY")}
+        self._environ = {k: v for k, v in environ.items() if k.upper().endswith("_PROXY")}
         self.checks_names = settings.mode in ("strict", "off")
         self._files = tuple(files)
         self._configured = Policy(
@@ -113,8 +113,12 @@ class Router:
             return self.route(route.host, route.port, route.kind).verdict
         return judge(self.policy(), route.host, route.port, peer, _interfaces())
 
+    def needs_requests(self, host: str, port: int) -> bool:
+        """Whether a stream must be read as HTTP, because proxies rarely tunnel to port 80."""
+        return port == 80 and bool(upstream.proxy_for(host, port, self._environ, "HTTP_PROXY"))
+
     def _with_proxy(self, route: Route) -> Route:
-        target = route.host, route.port, self.environ
+        target = route.host, route.port, self._environ
         if route.kind == "http" and (proxy := upstream.proxy_for(*target, "HTTP_PROXY")):
             return route._replace(proxy=proxy, forwarding=True)
         return route._replace(proxy=upstream.proxy_for(*target))

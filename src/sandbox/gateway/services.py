@@ -8,8 +8,9 @@ from typing import Any
 
 from sandbox.config import rules
 from sandbox.errors import SandboxError
-from sandbox.gateway import policy, upstream
+from sandbox.gateway import fronting, policy, proxy
 from sandbox.gateway.audit import AuditLog
+from sandbox.gateway.client import Client
 from sandbox.gateway.server import Service
 from sandbox.gateway.tunnel import Tunnels
 from sandbox.guest import wire
@@ -26,27 +27,17 @@ def services(tunnels: Tunnels, *, filtered: bool) -> dict[str, Service]:
 
 
 def _connect(tunnels: Tunnels, stream: socket.socket, request: Request, log: AuditLog) -> None:
-    host, port = _host(request), _port(request)
-    if port == 80 and upstream.proxy_for(host, port, tunnels.router.environ, "HTTP_PROXY"):
-        from sandbox.gateway import proxy
-
-        proxy.serve(tunnels, stream, (host, port))  # proxies rarely tunnel to this port
+    host, port, client = _host(request), _port(request), Client(stream)
+    if tunnels.router.needs_requests(host, port):
+        proxy.serve(tunnels, client, (host, port))
         return
     with tunnels.open(stream, host, port, "stream") as tunnel:
-        if not tunnels.router.checks_names:
-            tunnel.finish()
-            return
-        from sandbox.gateway import client, fronting
-
-        reader = client.Client(stream)
-        fronting.carry(tunnels, tunnel, reader)
-        tunnel.finish(reader.take())
+        fronting.carry(tunnels, tunnel, client)
+        tunnel.finish(client.take())
 
 
 def _proxy(tunnels: Tunnels, stream: socket.socket, request: Request, log: AuditLog) -> None:
-    from sandbox.gateway import proxy
-
-    proxy.serve(tunnels, stream)
+    proxy.serve(tunnels, Client(stream))
 
 
 def _host_port(tunnels: Tunnels, stream: socket.socket, request: Request, log: AuditLog) -> None:

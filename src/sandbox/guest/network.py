@@ -11,6 +11,7 @@ import selectors
 import socket
 from _thread import start_new_thread
 from contextlib import suppress
+from functools import cache
 
 from . import dns, wire
 from .places import PROXY, RESOLVER
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
 FIRST_ADDRESS = 0x7F800002
 ADDRESSES = (1 << 23) - 3
 MAX_NAMES = 1000  # past this, the name that was looked up longest ago loses its listeners
-PORTS_TIMEOUT = 2.0
+MAX_QUERIES = 4096
+PORTS_TIMEOUT = 4.0
 
 
 def start(setup: dict[str, Any]) -> Callable[[], None]:
@@ -39,6 +41,7 @@ def start(setup: dict[str, Any]) -> Callable[[], None]:
     if settings["gateway"]:
         doors.append((listen(*PROXY), {"op": "proxy"}))
         resolver = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        resolver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)
         resolver.bind(RESOLVER)
     return lambda: Network(setup["link"] == "socket").serve(doors, resolver)
 
@@ -66,9 +69,18 @@ class Network:
                     if key.data:
                         self._forward(key.fileobj.accept()[0], key.data)
                     else:
-                        query, asker = key.fileobj.recvfrom(512)
-                        if reply := dns.answer(query, self._address_of):
-                            key.fileobj.sendto(reply, asker)
+                        self._resolve(key.fileobj)
+
+    def _resolve(self, resolver: socket.socket) -> None:
+        """Answer all that waits: a query that the kernel drops costs its program five seconds."""
+        queries = []
+        with suppress(BlockingIOError):
+            while len(queries) < MAX_QUERIES:
+                queries.append(resolver.recvfrom(512, socket.MSG_DONTWAIT))
+        address_of = cache(self._address_of)
+        for query, asker in queries:
+            if reply := dns.answer(query, address_of):
+                resolver.sendto(reply, asker)
 
     def _forward(self, client: socket.socket, request: dict[str, Any]) -> None:
         if not self._passes_sockets:

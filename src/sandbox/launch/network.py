@@ -38,7 +38,7 @@ def serving(
     from sandbox.gateway.tunnel import Tunnels
 
     host, workspace = launch.facts.host, launch.facts.workspace
-    settings, model = network.settings(launch.config, network.model_urls(launch.facts))
+    settings, model = network.settings(launch.facts, launch.config)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     needed = 4 * server.MAX_CONNECTIONS
     if 0 <= soft < needed:  # negative: no limit

@@ -48,14 +48,14 @@ def filtered(config: Config) -> bool:
     return config.network.mode not in ("open", "host")
 
 
-def settings(config: Config, model_urls: Iterable[str]) -> tuple[Network, tuple[str, ...]]:
+def settings(facts: Facts, config: Config) -> tuple[Network, tuple[str, ...]]:
     """The settings in effect, and the rules for a model that the agent reaches by itself."""
     network, model = config.network, []
-    for url in model_urls:
+    for name, port in facts.agent.direct:
         from sandbox.config import rules
 
         try:
-            host, port = rules.destination(url)
+            host = rules.host(name)
         except ValueError as error:
             raise SandboxError(f"The model's URL is wrong: {error}.", "Correct it.") from None
         if host in ("localhost", "127.0.0.1", "::1"):
@@ -73,12 +73,8 @@ def settings(config: Config, model_urls: Iterable[str]) -> tuple[Network, tuple[
     return network._replace(host_ports=host_ports, publish=publish), tuple(model)
 
 
-def model_urls(facts: Facts) -> tuple[str, ...]:
-    return tuple(getattr(facts.agent, "direct_urls", ()))
-
-
 def part(facts: Facts, config: Config) -> Part:
-    network, model = settings(config, model_urls(facts))
+    network, model = settings(facts, config)
     gateway = filtered(config)
     setup = {
         "gateway": gateway,

@@ -1,0 +1,86 @@
+"""Host ports, published ports, and the user's own servers inside."""
+
+import socket
+from urllib.request import urlopen
+
+import pytest
+from servers import Web, serving
+from sites import site
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def fetch(url):
+    with urlopen(url, timeout=20) as response:
+        return response.read().decode()
+
+
+@pytest.mark.parametrize("mode", ["off", "host"])
+def test_a_host_port_answers_at_localhost_and_no_other_does(sandbox, mode):
+    with serving(Web) as granted, serving(Web, "::1") as six, serving(Web) as other:
+        script = f"""
+            curl -fsS http://localhost:{granted.port}/ http://localhost:{six.port}/
+            node -e 'fetch("http://127.0.0.1:{granted.port}/").then(r => console.log(r.status))'
+            curl -fso /dev/null http://localhost:{other.port}/ && echo open || echo closed
+        """
+        options = [f"--network={mode}", f"--host-port={granted.port}", f"--host-port={six.port}"]
+        assert sandbox.sh(script, *options).splitlines() == [
+            f"hello from localhost:{granted.port}",
+            f"hello from localhost:{six.port}",
+            "200",
+            "open" if mode == "host" else "closed",
+        ]
+
+
+@pytest.mark.rootful
+@pytest.mark.parametrize("mode", ["strict", "host"])
+def test_a_published_port_answers_on_the_hosts_loopback_only(sandbox, mode):
+    (sandbox.workspace / "page").write_text("served inside")
+    port = free_port()
+    serve = ["python3", "-um", "http.server", "--bind=127.0.0.1", port]
+    server = sandbox.popen(f"--network={mode}", "--publish", port, "run", "--", *serve)
+    assert "Serving" in server.stdout.readline()
+    for host in ("localhost", "127.0.0.1", "[::1]")[: 2 if mode == "host" else 3]:
+        assert fetch(f"http://{host}:{port}/page") == "served inside"
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("own.test", port))
+    server.terminate()
+    server.wait()
+    socket.create_server(("127.0.0.1", port)).close()
+
+
+@pytest.mark.one_engine
+def test_a_port_that_is_taken_stops_the_run(sandbox):
+    with serving(Web, "::1") as taken:
+        result = sandbox("--publish", taken.port, "run", "touch", "ran", check=False)
+    assert result.returncode == 125
+    assert (
+        f"Cannot publish port {taken.port} on this host: Address already in use." in result.stderr
+    )
+    assert not (sandbox.workspace / "ran").exists()
+
+
+def test_servers_inside_keep_their_ports_and_localhost_stays_local(sandbox):
+    bind = """
+import socket, sys
+for port in sys.argv[2:]:
+    with socket.create_server((sys.argv[1], int(port))) as server:
+        socket.create_connection(("app.localhost", int(port)))
+        server.settimeout(20)
+        server.accept()
+"""
+    with site() as web:
+        sandbox.config(network={"allow": ["db.test:5432"]})
+        script = f"""
+            curl -fsS http://{web.name}/
+            python3 -c "$1" 0.0.0.0 22 80 443 5432 8080
+            curl -fsS --noproxy '*' http://{web.name}/
+            python3 -c "$1" 0.0.0.0 5432 8080
+            python3 -c "$1" 127.0.0.1 22 80 443
+            curl -s http://localhost/ || echo $?
+        """
+        result = sandbox("run", "bash", "-ec", script, "-", bind, input="")
+    assert result.stdout == f"hello from {web.name}\n" * 2 + "7\n"
