@@ -49,6 +49,7 @@ class Engine(NamedTuple):
     storage: str = ""
     cgroups: str = ""
     socket: str = ""  # its API socket, for `share.engine_socket`
+    image_index: str = ""  # a file that changes with any image, if we can see one
 
 
 class Repo(NamedTuple):

@@ -7,7 +7,7 @@ import os
 import sys
 from contextlib import suppress
 from importlib import import_module
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -60,16 +60,32 @@ class Commands(click.Group):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
 
+def choices(ctx: click.Context, option: click.Parameter, typed: str) -> list[str]:
+    from sandbox import agents
+    from sandbox.config.layers import KEYS
+
+    key = "network.mode" if option.name == "network" else str(option.name)
+    return [word for word in get_args(KEYS[key]) or agents.names() if word.startswith(typed)]
+
+
 @click.group(
     "sandbox",
     cls=Commands,
     subcommand_metavar="[COMMAND | AGENT ARGS]...",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.option("--agent", metavar="NAME", help="codex (the default), claude or opencode.")
+@click.option(
+    "--agent",
+    metavar="NAME",
+    shell_complete=choices,
+    help="codex (the default), claude or opencode.",
+)
 @click.option("--no-continue", is_flag=True, help="Start a new conversation.")
 @click.option(
-    "--network", metavar="MODE", help="practical (the default), strict, off, open or host."
+    "--network",
+    metavar="MODE",
+    shell_complete=choices,
+    help="practical (the default), strict, off, open or host.",
 )
 @click.option(
     "--publish", metavar="PORT", multiple=True, help="Serve a port on the host's loopback."
@@ -88,7 +104,7 @@ class Commands(click.Group):
 @click.option("--dir", type=click.Path(readable=False), help="Act as if started there.")
 @click.option("--full", is_flag=True, help="Use the image with compilers, a browser and more.")
 @click.option("--image", metavar="NAME", help="Use this image as it is.")
-@click.option("--engine", metavar="NAME", help="podman, docker or apple.")
+@click.option("--engine", metavar="NAME", shell_complete=choices, help="podman, docker or apple.")
 @click.option("--runtime", metavar="NAME", help="The OCI runtime, such as runc.")
 @click.option("--dry-run", is_flag=True, help="Print the engine's command and stop.")
 @click.option("--quiet", is_flag=True, help="Print errors only, and no summary.")

@@ -73,7 +73,10 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
     "runtime": matching(r"\w[\w.-]*|/[ -~]+", "Use auto, a runtime's name or an absolute path."),
     "image.name": image,
     "image.base": image,
-    "image.packages": matching(r"[a-z0-9][\w+.:=~-]*", "List Debian packages, one per entry."),
+    "image.packages": matching(  # a final `-` would make apt remove it
+        r"[a-z0-9][a-z0-9+.-]*[a-z0-9+](:[a-z0-9]+)?(=[\w.+:~-]*\w)?",
+        "List Debian packages, one per entry.",
+    ),
     "env": variable,
     "pass_env": variable,
     "workspace.protect": in_workspace,

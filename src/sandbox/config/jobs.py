@@ -35,7 +35,10 @@ class Job(NamedTuple):
 
     def next_after(self, moment: float, zone: tzinfo) -> float:
         """Across a clock change, a job at a fixed time runs exactly once, as in Debian's cron."""
-        return next(CronSim(self.schedule, datetime.fromtimestamp(moment, zone))).timestamp()
+        times = map(
+            datetime.timestamp, CronSim(self.schedule, datetime.fromtimestamp(moment, zone))
+        )
+        return next(due for due in times if due > moment)  # in a repeated hour, one is past
 
 
 def schedule(text: str) -> str:

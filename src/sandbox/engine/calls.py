@@ -46,3 +46,8 @@ def labelled(engine: Engine, labels: dict[str, str]) -> list[str]:
 def image_id(engine: Engine, image: str) -> str:
     """Empty if there is no such image."""
     return call(engine, "image", "inspect", "--format={{.Id}}", image).stdout.strip()
+
+
+def image_of(engine: Engine, container: str) -> str:
+    """Its image's id. Empty if there is no such container."""
+    return call(engine, "container", "inspect", "--format={{.Image}}", container).stdout.strip()

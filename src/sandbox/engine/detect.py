@@ -44,6 +44,9 @@ def read_podman(program: str, info: Mapping[str, Any], host: Host) -> Engine:
         storage=info["store"]["graphDriverName"],
         cgroups=cgroups,
         socket=(facts.get("remoteSocket") or {}).get("path", "").removeprefix("unix://"),
+        image_index=""
+        if facts["serviceIsRemote"]
+        else "{graphRoot}/{graphDriverName}-images/images.json".format_map(info["store"]),
     )
 
 

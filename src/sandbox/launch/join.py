@@ -19,16 +19,33 @@ KEEPER_VARIABLES = ("_API_KEY", "_BASE_URL", "_AUTH_TOKEN", "_OAUTH_TOKEN", "_PR
 def fingerprint(launch: Launch) -> str:
     """Covers all that is fixed when a sandbox starts. Variables travel with each command."""
     host = launch.facts.host
-    stamp = host.dirs.cache / "image-stamp"
     fixed = (
         launch.plan._replace(env={}, about={}),
         launch.config._replace(env={}, pass_env=()),
         launch.facts.engine.program,
         sorted(item for item in host.environ.items() if item[0].upper().endswith(KEEPER_VARIABLES)),
-        stamp.exists() and stamp.stat().st_mtime_ns,
         launch.facts.guest.stat().st_ino,  # an upgrade replaces the directory
     )
     return store.digest(repr(fixed), 16)
+
+
+def has_image(launch: Launch) -> bool:
+    """Whether the image's name still means what the container runs.
+
+    Asking takes a third of a joined command, so it is skipped while no image has changed.
+    """
+    engine, note = launch.facts.engine, launch.facts.run.dir / "image.json"
+    index = os.path.exists(engine.image_index) and os.stat(engine.image_index).st_mtime_ns
+    known = store.load(note) or {}
+    if index and known.get("index") == index:
+        return True
+    from sandbox.engine import calls
+
+    running = known.get("id") or calls.image_of(engine, launch.plan.name)
+    if not running or running != calls.image_id(engine, launch.plan.image):
+        return False
+    store.save(note, {"id": running, "index": index})
+    return True
 
 
 def candidates(launch: Launch, *, kept_only: bool) -> list[registry.Record]:
@@ -45,12 +62,12 @@ def joined(launch: Launch, records: Iterable[registry.Record]) -> Iterator[Launc
     for record in records:
         facts = launch.facts._replace(run=record.run)
         theirs = Launch(launch.config, facts, make_plan(facts, launch.config))
-        if fingerprint(theirs) != record.fingerprint or registry.is_retired(record.run):
+        if fingerprint(theirs) != record.fingerprint:
             continue
         with ExitStack() as client:
             with suppress(FileNotFoundError):
                 client.enter_context(registry.hold(registry.clients(record.run), fcntl.LOCK_SH))
-            if registry.is_running(record.run.dir) and guards.intact(theirs):
+            if registry.is_running(record.run.dir) and guards.intact(theirs) and has_image(theirs):
                 try:
                     yield theirs
                 finally:

@@ -31,7 +31,7 @@ from sandbox.text import printable
 
 DETACH = b"d"  # on the lifeline: stay up without me
 GUEST_EXIT = 3.0  # seconds; a little more than the guest gives its commands
-IMAGE_CHECK = 10.0  # seconds between looks at whether a kept sandbox's image was replaced
+IDLE_CHECK = 10.0
 MAX_COMPLAINT = 4096
 
 STOPPED = SandboxError("The sandbox was stopped.", "Run the command again to start a new one.")
@@ -131,13 +131,10 @@ class Keeper:
         self.guest_gone.set()
 
     def watch_use(self, idle: float) -> None:
-        """End a kept sandbox that nobody uses, and retire one whose image was replaced."""
-        engine, clients = self.launch.facts.engine, registry.clients(self.run)
-        first_image = calls.image_id(engine, self.launch.plan.image)
+        """End a kept sandbox that nobody uses."""
+        clients = registry.clients(self.run)
         while True:
-            time.sleep(min(IMAGE_CHECK, idle / 4))
-            if calls.image_id(engine, self.launch.plan.image) != first_image:
-                registry.retire(self.run)
+            time.sleep(min(IDLE_CHECK, idle / 4))
             with registry.hold(clients, fcntl.LOCK_EX | fcntl.LOCK_NB) as unused:
                 if unused and time.time() - clients.stat().st_mtime >= idle:
                     registry.mark_ended(self.run, None)  # under the lock, so nobody joins late

@@ -109,12 +109,3 @@ def mark_ended(run: Run, why: SandboxError | None) -> None:
 def why_ended(run: Run) -> SandboxError | None:
     why = (store.load(run.dir / "ended.json") or {}).get("why")
     return SandboxError(*why) if why else None
-
-
-def retire(run: Run) -> None:
-    """Let commands that are running there finish, and no new one join."""
-    (run.dir / "retired").touch()
-
-
-def is_retired(run: Run) -> bool:
-    return (run.dir / "retired").exists()

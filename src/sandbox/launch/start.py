@@ -55,7 +55,7 @@ def require_image(launch: Launch, say: Callable[[str], None]) -> None:
     note = detect.memory(host) / f"image-{store.digest(f'{engine.program} {name}')}.json"
     if not note.exists():
         if not image.exists(engine, name):
-            image.ensure(engine, host, launch.config, say)
+            image.ensure(engine, host, launch.config, say, launch.plan.runtime)
         store.save(note, {"image": name})
 
 

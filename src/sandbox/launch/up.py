@@ -20,8 +20,7 @@ def up(launch: Launch, idle: float, say: Callable[[str], None]) -> bool:
         with join.joined(launch, records) as theirs:
             if theirs:
                 return False
-        for record in records:
-            registry.retire(record.run)
+        for record in records:  # one that is in use ends once it is idle
             with registry.hold(registry.clients(record.run), fcntl.LOCK_EX | fcntl.LOCK_NB) as free:
                 pass
             if free:
@@ -31,6 +30,7 @@ def up(launch: Launch, idle: float, say: Callable[[str], None]) -> bool:
             notes: list[str] = []
             with git.session(box, notes):
                 box.capture(["true"])
+            join.has_image(launch)  # spares the first command the question
             lifeline.sendall(DETACH)
         for note in notes:
             say(note)

@@ -1,0 +1,62 @@
+import json
+import signal
+
+import pytest
+import yaml
+from engines import containers, refusal
+from support import wait_until
+
+
+def write_jobs(sandbox, *jobs):
+    path = sandbox.workspace / "jobs.yaml"
+    path.write_text(yaml.safe_dump({"jobs": [{"schedule": "* * * * * *", **job} for job in jobs]}))
+    return path
+
+
+def ticks(sandbox, job, outcome):
+    history = json.loads(sandbox("cron", "history", job, "--json").stdout)
+    return [tick for tick in history if tick["outcome"] == outcome]
+
+
+def test_ticks_are_ordinary_runs_that_the_agent_cannot_reschedule(sandbox, model):
+    job = {"name": "answer", "instruction": "RUN: echo 'jobs: []' > jobs.yaml; echo is-$((6*7))"}
+    sandbox("cron", "start", write_jobs(sandbox, job | {"model": "gpt-5.5"}))
+    assert "already running" in refusal(sandbox, "cron", "start", write_jobs(sandbox, job))
+    wait_until(lambda: len(ticks(sandbox, "answer", "ok")) >= 2, 90)
+    with open(ticks(sandbox, "answer", "ok")[1]["stdout"]) as output:
+        assert "is-42" in output.read()
+    assert (sandbox.workspace / "jobs.yaml").read_text() == "jobs: []\n"
+    bodies = [json.loads(r["body"]) for r in model.requests() if r["method"] == "POST"]
+    assert {body["model"] for body in bodies} == {"gpt-5.5"}
+    assert "answer" in sandbox("cron", "status").stdout
+    assert "1 schedule" in sandbox("stop").stderr
+    assert not json.loads(sandbox("cron", "status", "--json").stdout)["running"]
+    assert not containers(sandbox)
+
+
+def test_a_slow_job_skips_ticks_and_times_out_in_its_own_checkout(sandbox, model):
+    sandbox.init_repo()
+    job = {"name": "slow", "instruction": "RUN: touch began; sleep 600", "timeout": "5s"}
+    scheduler = sandbox.popen("cron", "run", write_jobs(sandbox, job | {"isolated": "night"}))
+    wait_until(lambda: ticks(sandbox, "slow", "timed out"), 60)
+    assert json.loads(sandbox("cron", "status", "--json").stdout)["jobs"][0]["skipped"] >= 3
+    scheduler.send_signal(signal.SIGINT)
+    assert scheduler.wait(60) == 0 and "slow: skipped" in scheduler.stderr.read()
+    assert not ticks(sandbox, "slow", "running")
+    assert "night" in sandbox("ls").stdout and not (sandbox.workspace / "began").exists()
+    wait_until(lambda: not containers(sandbox))
+
+
+def test_a_broken_file_or_a_missing_credential_starts_nothing(sandbox):
+    job = {"name": "a", "instruction": "hello"}
+    broken = write_jobs(sandbox, job | {"schedule": "61 * * * *"})
+    assert "jobs.yaml:4" in refusal(sandbox, "cron", "start", broken)
+    assert "sandbox login" in refusal(sandbox, "cron", "start", write_jobs(sandbox, job))
+    assert not sandbox.state.exists()
+
+
+@pytest.mark.one_engine
+def test_continue_carries_the_conversation_on(sandbox, model):
+    job = {"name": "chat", "instruction": "once-more", "continue": True}
+    sandbox("cron", "start", write_jobs(sandbox, job))
+    wait_until(lambda: any(r["body"].count("once-more") == 2 for r in model.requests()), 90)
