@@ -109,7 +109,9 @@ def test_twenty_runs_at_once(sandbox):
 def test_a_killed_part_gives_one_message_and_loses_nothing(sandbox, victim):
     sandbox.init_repo()
     script = "echo work > file; git add file; git commit -qm Work; echo done; "
-    process = start(sandbox, script + ("kill -9 $PPID; " * (victim == "relay")) + "sleep 600")
+    process = start(
+        sandbox, script + ("sleep 1; kill -9 $PPID; " * (victim == "relay")) + "sleep 600"
+    )
     assert process.stdout.readline() == "done\n"
     if victim == "keeper":
         os.kill(running(sandbox)[0]["pid"], signal.SIGKILL)

@@ -31,6 +31,7 @@ from sandbox.text import printable
 
 DETACH = b"d"  # on the lifeline: stay up without me
 GUEST_EXIT = 3.0  # seconds; a little more than the guest gives its commands
+ENGINE_EXIT = 10.0
 IDLE_CHECK = 10.0
 MAX_COMPLAINT = 4096
 
@@ -76,6 +77,12 @@ class Keeper:
                 ending = Ending(error)
             finally:
                 self.end(ending)
+        if not self.control:
+            # A first start can take minutes, and killing the engine then would damage its store.
+            self.engine_gone.wait(1)
+            self.release_launcher()
+            self.engine_gone.wait(600)
+        registry.mark_vacated(self.run)
         mountpoints.release(self.launch.facts.workspace, self.launch.facts.host.dirs)
         self.release_launcher()
         self.clear_up()
@@ -186,8 +193,7 @@ class Keeper:
         )
 
     def clear_up(self) -> None:
-        # A first start can take minutes, and killing the engine then would damage its store.
-        if not self.engine_gone.wait(10 if self.control else 600) or self.engine.returncode:
+        if not self.engine_gone.wait(ENGINE_EXIT) or self.engine.returncode:
             calls.remove(self.launch.facts.engine, self.launch.plan.name)
             self.engine.kill()
         with registry.hold(registry.clients(self.run), fcntl.LOCK_EX):  # they read why it ended
@@ -202,5 +208,13 @@ def discard(launch: Launch, directory: Path) -> None:
     """Clear up after a keeper that was killed, or never started."""
     record = registry.load(directory)
     if record and record.pid:
+        # The engine is in the keeper's process group. Its container finds nobody there and exits.
+        deadline = time.monotonic() + GUEST_EXIT
+        with suppress(OSError):
+            os.waitpid(record.pid, 0)  # if it was our child
+        with suppress(OSError):
+            while time.monotonic() < deadline:
+                os.killpg(record.pid, 0)
+                time.sleep(0.01)
         calls.remove(launch.facts.engine, record.name)
     nofollow.remove(directory.parent, directory.name)

@@ -36,23 +36,22 @@ def create(plan: Plan, workspace: Workspace, dirs: Dirs) -> None:
     with store.locked(workspace.store / "mountpoints.lock"):
         for root, names, mount in nested(plan):
             for depth in range(1, len(names) + 1):
-                is_dir = depth < len(names) or mount.source.is_dir()
                 below = Path(*names[:depth])
+                # Noted first, so that it is removed even if we are killed straight after.
+                if not os.path.lexists(root / below) and not within(root, dirs.state):
+                    known = (store.load(ledger(workspace)) or {}).get("made", [])
+                    store.save(ledger(workspace), {"made": [*known, [str(root), str(below)]]})
                 try:
-                    made = make(root, below, is_dir)
+                    make(root, below, is_dir=depth < len(names) or mount.source.is_dir())
                 except OSError as error:
                     raise SandboxError(
                         f"Cannot mount at {printable(mount.target)}: "
                         f"{printable(root / below)}: {error.strerror}.",
                         "Move that path out of the way, or drop the mount.",
                     ) from None
-                if made and not within(root, dirs.state):
-                    known = (store.load(ledger(workspace)) or {}).get("made", [])
-                    store.save(ledger(workspace), {"made": [*known, [str(root), str(below)]]})
 
 
-def make(root: Path, below: Path, is_dir: bool) -> bool:
-    """Whether it had to be made."""
+def make(root: Path, below: Path, *, is_dir: bool) -> None:
     with nofollow.directory(root, below.parent) as parent:
         try:
             if is_dir:
@@ -63,8 +62,6 @@ def make(root: Path, below: Path, is_dir: bool) -> bool:
             mode = os.lstat(below.name, dir_fd=parent).st_mode
             if stat.S_ISLNK(mode) or stat.S_ISDIR(mode) != is_dir:
                 raise OSError(0, f"it is not a plain {'directory' if is_dir else 'file'}") from None
-            return False
-    return True
 
 
 def release(workspace: Workspace, dirs: Dirs) -> None:
@@ -72,7 +69,7 @@ def release(workspace: Workspace, dirs: Dirs) -> None:
     if not ledger(workspace).exists():
         return
     with store.locked(workspace.store / "mountpoints.lock"):
-        if any(record.root == workspace.root for record in registry.running(dirs)):
+        if any(record.root == workspace.root for record in registry.mounting(dirs)):
             return
         for root, name in reversed((store.load(ledger(workspace)) or {}).get("made", [])):
             below = Path(name)

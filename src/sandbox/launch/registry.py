@@ -59,6 +59,17 @@ def running(dirs: Dirs) -> list[Record]:
     return sorted(filter(None, records), key=lambda record: record.started)
 
 
+def mounting(dirs: Dirs) -> Iterator[Record]:
+    """Those that run, and those that were called off while the engine is still starting them."""
+    paths = (p for p in directories(dirs) if has_keeper(p) and not (p / "vacated").exists())
+    return filter(None, map(load, paths))
+
+
+def mark_vacated(run: Run) -> None:
+    with suppress(OSError):
+        (run.dir / "vacated").touch()
+
+
 def is_running(directory: Path) -> bool:
     return has_keeper(directory) and not (directory / "ended.json").exists()
 
