@@ -105,6 +105,13 @@ def test_raw_sockets_half_close_and_streams_arrive_as_they_are_sent(sandbox):
     with site() as web, serving(Digest, web.address) as digest:
         sandbox.config(network={"allow": [f"{web.name}:{digest.port}"]})
         assert sandbox("run", "python3", "-c", HALF_CLOSE, web.name, digest.port).stdout == "True\n"
+        sandbox.config(
+            network={"mode": "strict", "allow": [f"{web.address}:{digest.port}", web.name]}
+        )
+        by_address = sandbox(
+            "run", "python3", "-c", HALF_CLOSE, f"{web.address}.sandbox", digest.port
+        )
+        assert by_address.stdout == "True\n"
         assert sandbox.sh(f"curl -sN http://{web.name}/slow | head -n 20") == "tick\n" * 20
 
 
@@ -130,8 +137,9 @@ def test_git_over_ssh(sandbox, root):
                 script = f"""
                     export GIT_SSH_COMMAND='ssh -i key -o StrictHostKeyChecking=no'
                     git ls-remote {remote}{root}/repo.git main
-                    GIT_SSH_COMMAND+=' -o ProxyCommand=none' git ls-remote {remote}{root}/repo.git main
                     git ls-remote {remote}:2222{root}/repo.git main
+                    GIT_SSH_COMMAND+=' -o ProxyCommand=none'
+                    git ls-remote {remote}{root}/repo.git main
                 """
                 result = sandbox("run", "bash", "-c", script, check=False)
             finally:
@@ -154,7 +162,7 @@ def test_the_hosts_proxy_is_used_and_its_password_stays_outside(sandbox, root):
             env | grep -c hunter2 || true
             curl -fsS https://outside.test/ http://outside.test/ https://{near.name}/
             curl -fsS --noproxy '*' https://outside.test/ http://outside.test/
-            node -e 'fetch("http://outside.test/").then(r => r.text()).then(t => console.log(t.trim()))'
+            node -e 'fetch("http://outside.test/").then(r => r.text()).then(console.log)' | grep .
             curl -fs https://{mirror.name}/ || curl -fs https://wiki/ || echo refused
         """
         lines = sandbox.sh(TRUST + script).splitlines()

@@ -218,6 +218,8 @@ def test_the_policy_commands(sandbox):
 
     assert verdict("Site1.test.") == (0, "site1.test:443: allowed (mode practical)")
     assert verdict("http://mirror1.test/x") == (1, "mirror1.test:80: refused (private address)")
+    assert verdict("localhost:3000") == (1, "localhost:3000: refused (this host)")
+    assert "(host port 3000)" in sandbox("--host-port=3000", "policy", "test", "[::1]:3000").stdout
     sandbox("policy", "allow", "https://MIRROR1.test/")
     assert verdict("mirror1.test:1") == (0, "mirror1.test:1: allowed (allow mirror1.test)")
     (elsewhere := sandbox.workspace.parent / "elsewhere").mkdir()
@@ -225,6 +227,7 @@ def test_the_policy_commands(sandbox):
 
     sandbox("policy", "block", "--global", "*.test")
     assert verdict("site1.test", cwd=elsewhere) == (1, "site1.test:443: refused (block *.test)")
+    assert "block rules do not apply" in sandbox("--network=host", "run", "true").stderr
     assert "still wins" in sandbox("policy", "allow", "site1.test").stderr
     assert "remove --global '*.test'" in sandbox("policy", "remove", "*.test", check=False).stderr
     sandbox("policy", "remove", "--global", "*.test")
@@ -232,4 +235,3 @@ def test_the_policy_commands(sandbox):
     assert (wrong.returncode, "Write site3.test" in wrong.stderr) == (125, True)
     listed = json.loads(sandbox("policy", "list", "--json").stdout)["rules"]
     assert [row["rule"] for row in listed] == ["mirror1.test", "site1.test"]
-    assert list(sandbox.workspace.iterdir()) == []

@@ -1,5 +1,6 @@
 """Host ports, published ports, and the user's own servers inside."""
 
+import os
 import socket
 from urllib.request import urlopen
 
@@ -13,12 +14,18 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def modes(*names):
+    """These, and `open` on Docker: Podman cannot set up its own network in a test namespace."""
+    usable = os.environ.get("TEST_ENGINE") == "docker"
+    return pytest.mark.parametrize("mode", [*names, *(["open"] if usable else [])])
+
+
 def fetch(url):
     with urlopen(url, timeout=20) as response:
         return response.read().decode()
 
 
-@pytest.mark.parametrize("mode", ["off", "host"])
+@modes("off", "host")
 def test_a_host_port_answers_at_localhost_and_no_other_does(sandbox, mode):
     with serving(Web) as granted, serving(Web, "::1") as six, serving(Web) as other:
         script = f"""
@@ -36,7 +43,7 @@ def test_a_host_port_answers_at_localhost_and_no_other_does(sandbox, mode):
 
 
 @pytest.mark.rootful
-@pytest.mark.parametrize("mode", ["strict", "host"])
+@modes("strict", "host")
 def test_a_published_port_answers_on_the_hosts_loopback_only(sandbox, mode):
     (sandbox.workspace / "page").write_text("served inside")
     port = free_port()

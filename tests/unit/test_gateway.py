@@ -9,8 +9,8 @@ import os
 import socket
 import ssl
 import struct
-import threading
-import time
+import subprocess
+import sys
 from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 
@@ -18,12 +18,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from servers import Digest, Echo, Proxy, Web, read_all, serving
+from support import wait_until
 
 from sandbox.config.schema import Network
 from sandbox.gateway import audit, server, services, stored, tls, upstream
 from sandbox.gateway.router import Router
 from sandbox.gateway.tunnel import Tunnels
-from sandbox.guest import dns, wire
+from sandbox.guest import dns, places, wire
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 
@@ -65,13 +66,6 @@ def start(tmp_path_factory):
         yield start
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 10
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 def hello(name):
     outgoing = ssl.MemoryBIO()
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -104,7 +98,7 @@ def test_a_half_closed_connection_survives_and_its_bytes_are_logged(start):
         stream.sendall(data)
         stream.shutdown(socket.SHUT_WR)
         assert read_all(stream).decode() == hashlib.sha256(data).hexdigest()
-    eventually(lambda: len(gateway.records()) == 2)
+    wait_until(lambda: len(gateway.records()) == 2)
     opened, closed = gateway.records()
     assert (opened["address"], closed["sent"], closed["received"]) == ("127.0.0.1", len(data), 70)
 
@@ -119,8 +113,9 @@ def test_a_half_closed_connection_survives_and_its_bytes_are_logged(start):
         hello(None),
         in_records(hello("A.localhost."), 7),
         get("A.LOCALHOST:1") * 2,
+        get("a.localhost", "/?q=é"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_strict_passes_the_allowed_name_and_other_protocols_unchanged(start, opening):
     gateway, _ = start(Echo)
@@ -181,6 +176,13 @@ def test_the_proxy_decides_each_request_of_a_kept_connection(start):
     assert "Proxy-Connection" not in first.seen[0][1]
 
 
+def test_the_proxy_understands_axios_under_nodes_own_proxy_support(start):
+    gateway, far = start(Web)
+    with gateway.dial("proxy") as stream:
+        stream.sendall(get(f"a.localhost:{far.port}", f"http://a.localhost:{places.PROXY[1]}/"))
+        assert answer(stream)[0] == 200
+
+
 def test_a_new_block_ends_open_connections_and_a_damaged_policy_refuses(start):
     gateway, _ = start(Echo)
     with gateway.connect() as stream:
@@ -225,12 +227,34 @@ def test_only_a_tcp_connection_is_taken_from_the_guest(start, tmp_path):
         before = len(os.listdir("/dev/fd"))
         for things in ([file], [udp], [unix], [listener], [file] * 50):
             hand_over(*things)
-        eventually(lambda: len(os.listdir("/dev/fd")) <= before)
+        wait_until(lambda: len(os.listdir("/dev/fd")) <= before)
         assert gateway.records() == []
         with socket.create_connection(listener.getsockname(), 10) as client:
             with listener.accept()[0] as accepted:
                 hand_over(accepted)
             assert client.recv(6) == b"ready\n"
+
+
+def test_a_guest_that_cannot_hand_sockets_over_relays_them(start):
+    gateway, far = start(Digest)
+    guest = f"""
+import sys, socket
+from sandbox.guest import network, wire
+wire.GATEWAY = {gateway.path!r}
+request = {{"op": "connect", "host": "a.localhost", "port": {far.port}}}
+door = socket.socket(fileno=int(sys.argv[1]))
+network.Network(passes_sockets=False).serve([(door, request)], None)
+"""
+    data = b"\0" * 3_000_000
+    with socket.create_server(("127.0.0.1", 0)) as door, ExitStack() as stack:
+        command = [sys.executable, "-c", guest, str(door.fileno())]
+        stack.callback(
+            stack.enter_context(subprocess.Popen(command, pass_fds=[door.fileno()])).kill
+        )
+        with socket.create_connection(door.getsockname(), 10) as stream:
+            stream.sendall(data)
+            stream.shutdown(socket.SHUT_WR)
+            assert read_all(stream).decode() == f"ready\n{hashlib.sha256(data).hexdigest()}"
 
 
 JSON = st.recursive(
@@ -250,7 +274,7 @@ NOISE = st.lists(st.sampled_from(WORDS) | st.binary(max_size=8), max_size=12).ma
 def test_any_bytes_on_the_link_leave_the_gateway_working(start, monkeypatch):
     gateway, far = start(Echo)
     crashes = []
-    monkeypatch.setattr(threading, "excepthook", crashes.append)
+    monkeypatch.setattr(sys, "unraisablehook", crashes.append)
     valid = [
         wire.message({"op": "proxy"}),
         wire.message({"op": "connect", "host": "a.localhost", "port": far.port}),
@@ -272,7 +296,7 @@ def test_any_bytes_on_the_link_leave_the_gateway_working(start, monkeypatch):
             read_all(link)
 
     send()
-    eventually(lambda: len(os.listdir("/dev/fd")) <= before)
+    wait_until(lambda: len(os.listdir("/dev/fd")) <= before)
     assert crashes == []
     with gateway.connect() as stream:
         stream.sendall(b"\0")

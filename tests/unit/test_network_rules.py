@@ -78,6 +78,7 @@ def test_a_wrong_rule_gets_the_right_spelling(text, advice):
         ("ssh://git@example.com/repo", ("example.com", 22)),
         ("[::1]:8", ("::1", 8)),
         ("2130706433:8", ("127.0.0.1", 8)),
+        ("10.1.2.3.sandbox:5432", ("10.1.2.3", 5432)),
         ("0177.1", ("127.0.0.1", 443)),
         ("[::ffff:7f00:1]", ("127.0.0.1", 443)),
     ],

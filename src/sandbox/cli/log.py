@@ -20,7 +20,7 @@ from sandbox.launch.settings import locate
 from sandbox.spec import Workspace
 from sandbox.text import printable
 
-POLL = 0.1
+POLL = 0.2
 
 
 @click.command()
@@ -75,6 +75,8 @@ def _batches(
 def describe(record: audit.Record) -> str:
     """One line for people. A value is quoted where it could pass for more than one field."""
     fields = {k: v for k, v in record.items() if k != "version" and v is not None and v != ""}
+    if record["event"] != "start":
+        del fields["run"]
     when = datetime.fromisoformat(fields.pop("time")).astimezone().isoformat(" ", "seconds")[:19]
     words = [when, f"{fields.pop('event'):<7}"]
     if "verdict" in fields:

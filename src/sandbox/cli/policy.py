@@ -157,6 +157,10 @@ def _add(here: Scope, action: str, added: list[str], everywhere: bool) -> None:
     if action == "allow":
         blocks = [(rule, source) for kind, rule, source in _rows(here) if kind == "block"]
         for text in added:
+            if rules.parse(text).host in rules.LOCALHOST:
+                say(
+                    "Inside, localhost is the sandbox itself. For the host's, use --host-port PORT."
+                )
             for rule, source in blocks:
                 if rules.parse(rule).covers(rules.parse(text)):
                     say(f"The block on {rule} still wins over {text}. {_removal(rule, source)}")

@@ -14,6 +14,7 @@ Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network
 
 MAX_LENGTH = 2048
+LOCALHOST = ("localhost", "127.0.0.1", "::1")
 SCHEME_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443, "ssh": 22, "git": 9418}
 FORMS = "Write example.com, *.example.com, 10.1.2.3 or 10.0.0.0/8, with an optional :port"
 
@@ -78,6 +79,9 @@ def host(text: str) -> str:
     if len(text) > 254:
         raise ValueError("the host name is too long")
     name = text.lower().removesuffix(".")
+    # An address in the form of a name, for programs in a sandbox that can only dial names.
+    if disguised := re.fullmatch(r"((?:[0-9]+\.){3}[0-9]+)\.sandbox", name):
+        name = disguised[1]
     if ":" in name and "%" not in name:
         six = IPv6Address(name)
         return str(six.ipv4_mapped or six)

@@ -138,7 +138,7 @@ def _parse(line: bytes, path: Path) -> list[Record]:
         return []  # a full disk or a crash cut it short
     if version != store.VERSION:
         raise SandboxError(f"{path} has format {version!r}, which is unknown.", "Upgrade sandbox.")
-    return [record]
+    return [record | {"run": path.parent.name}]
 
 
 def _line(event: str, fields: dict[str, object]) -> bytes:

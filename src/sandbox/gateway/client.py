@@ -4,13 +4,27 @@ from __future__ import annotations
 
 import socket
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import h11
 
 MAX_HEAD = 64 << 10
 CHUNK = 64 << 10
 
-Headers = Iterable[tuple[bytes, bytes]]
+_TO_ASCII = bytes(range(128)) + b"_" * 128
+
+
+class Request(NamedTuple):
+    method: bytes
+    target: bytes
+    version: bytes
+    headers: tuple[tuple[bytes, bytes], ...]
+
+    def header(self, name: bytes) -> bytes | None:
+        return next((value for key, value in self.headers if key.lower() == name), None)
+
+    def head(self) -> bytes:
+        return b"%s %s HTTP/%s\r\n%s" % (*self[:3], _block(self.headers))
 
 
 class Client:
@@ -32,26 +46,32 @@ class Client:
         data, self.unread = self.unread, b""
         return data
 
-    def request(self) -> h11.Request | None:
+    def request(self) -> Request | None:
         """The head of the next request, or None at the end of the input. Read `body` next."""
+        while b"\n" not in self.unread:
+            if not self.more():
+                self.take()
+                return None
+        line, _, rest = self.take().partition(b"\n")
         # A parser for each request, because h11 would otherwise want to see the replies.
         self._parser = h11.Connection(h11.SERVER, MAX_HEAD)
-        if self.unread:
-            self._parser.receive_data(self.take())
+        # curl sends a query's UTF-8 as it is, which servers accept and h11 does not.
+        self._parser.receive_data(b"%s\n%s" % (line.translate(_TO_ASCII), rest))
         event = self._event()
-        if not isinstance(event, h11.Request):
-            return None
-        self._chunked = header(event, b"transfer-encoding") is not None
-        if self._chunked and header(event, b"content-length") is not None:
+        assert isinstance(event, h11.Request)
+        target = line.split(b" ")[1]
+        request = Request(event.method, target, event.http_version, (*event.headers.raw_items(),))
+        self._chunked = request.header(b"transfer-encoding") is not None
+        if self._chunked and request.header(b"content-length") is not None:
             raise ValueError("a request with two lengths")
-        return event
+        return request
 
     def body(self) -> Iterator[bytes]:
         """The request's body as it goes on the wire."""
         while isinstance(event := self._event(), h11.Data):
             yield b"%x\r\n%s\r\n" % (len(event.data), event.data) if self._chunked else event.data
         if self._chunked and isinstance(event, h11.EndOfMessage):
-            yield b"0\r\n%s\r\n" % lines(event.headers.raw_items())
+            yield b"0\r\n" + _block(event.headers.raw_items())
         self.unread = self._parser.trailing_data[0]
 
     def _event(self) -> object:
@@ -63,13 +83,5 @@ class Client:
         return event
 
 
-def header(request: h11.Request, name: bytes) -> bytes | None:
-    return next((value for key, value in request.headers if key == name), None)
-
-
-def lines(headers: Headers) -> bytes:
-    return b"".join(b"%s: %s\r\n" % pair for pair in headers)
-
-
-def head(request: h11.Request, target: bytes, fields: bytes) -> bytes:
-    return b"%s %s HTTP/%s\r\n%s\r\n" % (request.method, target, request.http_version, fields)
+def _block(headers: Iterable[tuple[bytes, bytes]]) -> bytes:
+    return b"".join(b"%s: %s\r\n" % pair for pair in headers) + b"\r\n"

@@ -7,11 +7,9 @@ from __future__ import annotations
 
 import re
 
-import h11
-
 from sandbox.config import rules
 from sandbox.gateway import tls
-from sandbox.gateway.client import Client, head, header, lines
+from sandbox.gateway.client import Client, Request
 from sandbox.gateway.policy import Verdict
 from sandbox.gateway.tunnel import Tunnel, Tunnels
 
@@ -31,11 +29,11 @@ def carry(tunnels: Tunnels, tunnel: Tunnel, client: Client) -> None:
         raise tunnels.refuse(tunnel.route, Verdict(False, str(error)), id=tunnel.number) from None
 
 
-def check(tunnels: Tunnels, tunnel: Tunnel, request: h11.Request) -> None:
+def check(tunnels: Tunnels, tunnel: Tunnel, request: Request) -> None:
     """Refuse a request whose Host header or URL names another host."""
     if not _applies(tunnels, tunnel):
         return
-    if (name := header(request, b"host")) is not None:
+    if (name := request.header(b"host")) is not None:
         _compare(tunnels, tunnel, "Host header", name)
     if not request.target.startswith(b"/") and request.target != b"*":
         _compare(tunnels, tunnel, "request for", request.target)
@@ -69,7 +67,7 @@ def _next_message(tunnels: Tunnels, tunnel: Tunnel, client: Client) -> bool:
         client.unread = client.unread[passed:]
         return False
     check(tunnels, tunnel, request)
-    tunnel.send(head(request, request.target, lines(request.headers.raw_items()))[passed:])
+    tunnel.send(request.head()[passed:])
     for data in client.body():
         tunnel.send(data)
     return True

@@ -56,7 +56,7 @@ def judge(
         return blocked
     named = _matching(policy.permits, forms if literal else (host,), port)
     if policy.mode == "off" and not named:
-        return Verdict(False, "mode off", "sandbox --network strict")
+        return Verdict(False, "mode off", f"{_allowing(host, port)} && sandbox --network strict")
     special = addresses.classify(address, interfaces) if address else None
     if special and (named or literal or policy.mode == "practical"):
         for rule in _matching(policy.permits, (host, *forms), port):
@@ -68,15 +68,16 @@ def judge(
         return Verdict(True, f"allow {named[0]}")
     if policy.mode == "practical":
         return Verdict(True, "mode practical")
-    wanted = rules.join(host, None if port in (80, 443) else port)
-    return Verdict(False, "mode strict", _command("allow", wanted))
+    return Verdict(False, "mode strict", _allowing(host, port))
 
 
 def judge_host_port(policy: Policy, port: int, address: Address) -> Verdict:
     """The verdict on `localhost:port` inside, which stands for that loopback address outside."""
-    if port not in policy.host_ports:
-        return Verdict(False, addresses.HOST, f"sandbox --host-port {port}")
-    return _blocked(policy, ("localhost", address), port) or Verdict(True, f"host port {port}")
+    if blocked := _blocked(policy, ("localhost", address), port):
+        return blocked
+    if port in policy.host_ports:
+        return Verdict(True, f"host port {port}")
+    return Verdict(False, addresses.HOST, f"sandbox --host-port {port}")
 
 
 def ports(policy: Policy, name: str) -> list[int]:
@@ -106,6 +107,10 @@ def _opens(rule: Rule, special: Range) -> bool:
     if rule.network.version != special.network.version:
         return rule.network.num_addresses == 1
     return rule.network.prefixlen >= special.network.prefixlen
+
+
+def _allowing(host: str, port: int) -> str:
+    return _command("allow", rules.join(host, None if port in (80, 443) else port))
 
 
 def _command(verb: str, rule: str) -> str:

@@ -6,18 +6,18 @@ import re
 import socket
 from contextlib import suppress
 
-import h11
-
 from sandbox.config import rules
 from sandbox.gateway import fronting
-from sandbox.gateway.client import Client, head, header, lines
+from sandbox.gateway.client import Client, Request
 from sandbox.gateway.router import Kind
 from sandbox.gateway.tunnel import Refused, Tunnel, Tunnels, Unreachable
+from sandbox.guest.places import PROXY
 
 ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 STATUSES: dict[type, bytes] = {Refused: b"403 Forbidden", Unreachable: b"502 Bad Gateway"}
 LINGER = 1.0
 
+_FOR_US = (b"proxy-connection", b"proxy-authorization")
 _URL = re.compile(rb"(?:http|ws)://(?:[^/?#]*@)?([^/?#]*)/?([^#]*)", re.IGNORECASE)
 _REQUEST = re.compile(rb"[A-Z]+ (/|http://)")
 
@@ -48,11 +48,11 @@ def serve(tunnels: Tunnels, client: Client, fixed: Target | None = None) -> None
 
 
 def _forward(
-    tunnels: Tunnels, client: Client, first: h11.Request, fixed: Target | None
-) -> h11.Request | None:
+    tunnels: Tunnels, client: Client, first: Request, fixed: Target | None
+) -> Request | None:
     """Pass on requests for one server. Returns the first request that is for another."""
     way = _way(first, fixed)
-    request: h11.Request | None = first
+    request: Request | None = first
     with tunnels.open(client.stream, *way) as tunnel:
         while request:
             if request.method == b"CONNECT" or _way(request, fixed) != way:
@@ -62,7 +62,7 @@ def _forward(
             for data in client.body():
                 tunnel.send(data)
             # The server may have declined the upgrade. What the client says next tells.
-            upgrading = tunnel.route.kind != "http"
+            upgrading = way[2] != "http"
             if upgrading and (client.unread or client.more()) and not _REQUEST.match(client.unread):
                 fronting.carry(tunnels, tunnel, client)
                 break
@@ -71,35 +71,36 @@ def _forward(
     return None
 
 
-def _way(request: h11.Request, fixed: Target | None) -> tuple[str, int, Kind]:
+def _way(request: Request, fixed: Target | None) -> tuple[str, int, Kind]:
     # Raw bytes follow an upgrade. An upstream proxy must not get to read those as requests.
-    kind: Kind = "http" if header(request, b"upgrade") is None else "stream"
+    kind: Kind = "http" if request.header(b"upgrade") is None else "stream"
     return *(fixed or _target(request)), kind
 
 
-def _target(request: h11.Request) -> Target:
+def _target(request: Request) -> Target:
     url = _URL.match(request.target)
     if not url:
         raise ValueError("this is a proxy: it takes CONNECT, or a request for an http:// URL")
-    return rules.destination(url[1].decode(), 80)
+    target = rules.destination(url[1].decode(), 80)
+    # axios 1.7 and Node 24 each apply the proxy, which leaves our own port in the URL.
+    if target[1] == PROXY[1] and (host := request.header(b"host")):
+        return target[0], rules.destination(host.decode(), 80)[1]
+    return target
 
 
-def _rewritten(request: h11.Request, tunnel: Tunnel) -> bytes:
+def _rewritten(request: Request, tunnel: Tunnel) -> bytes:
     url = _URL.match(request.target)
     target = b"/" + url[2] if url else request.target
-    fields = lines(
-        (name, value)
-        for name, value in request.headers.raw_items()
-        if name.lower() not in (b"proxy-connection", b"proxy-authorization")
-    )
+    headers = [pair for pair in request.headers if pair[0].lower() not in _FOR_US]
     route = tunnel.route
     if route.proxy and route.forwarding:
         if not target.startswith(b"/"):
             raise ValueError("the request's target is not a path")
         server = rules.join(route.host, route.port).removesuffix(":80")
         target = b"http://%s%s" % (server.encode(), target)
-        fields += route.proxy.authorization
-    return head(request, target, fields)
+        if route.proxy.authorization:
+            headers.append((b"Proxy-Authorization", route.proxy.authorization))
+    return request._replace(target=target, headers=tuple(headers)).head()
 
 
 def _explain(stream: socket.socket, error: Exception) -> None:

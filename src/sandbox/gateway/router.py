@@ -79,11 +79,17 @@ class Router:
         return policy
 
     def route(self, host: str, port: int, kind: Kind = "stream") -> Route:
+        """The verdict of this moment, and the way there. Dials nothing."""
         policy = self.policy()
-        if kind == "host-port":
-            verdicts = [judge_host_port(policy, port, each) for each in upstream.LOOPBACK]
-            worst = min(verdicts, key=lambda verdict: verdict.allowed)
-            return Route(host, port, kind, worst, upstream.LOOPBACK)
+        if kind != "host-port":
+            route = self._outwards(policy, host, port, kind)
+            if route.verdict.allowed or host not in rules.LOCALHOST:
+                return route
+        verdicts = [judge_host_port(policy, port, each) for each in upstream.LOOPBACK]
+        worst = min(verdicts, key=lambda verdict: verdict.allowed)
+        return Route(host, port, "host-port", worst, upstream.LOOPBACK)
+
+    def _outwards(self, policy: Policy, host: str, port: int, kind: Kind) -> Route:
         route = Route(host, port, kind, judge(policy, host, port))
         if policy.mode in UNFILTERED or not route.verdict.allowed:
             return route
@@ -110,12 +116,15 @@ class Router:
     def review(self, route: Route, peer: Address | None) -> Verdict:
         """The verdict of this moment on a connection that is open to `peer`. No look-up."""
         if route.kind == "host-port":
-            return self.route(route.host, route.port, route.kind).verdict
+            return self.route(route.host, route.port, "host-port").verdict
         return judge(self.policy(), route.host, route.port, peer, _interfaces())
 
     def needs_requests(self, host: str, port: int) -> bool:
         """Whether a stream must be read as HTTP, because proxies rarely tunnel to port 80."""
-        return port == 80 and bool(upstream.proxy_for(host, port, self._environ, "HTTP_PROXY"))
+        try:
+            return port == 80 and bool(upstream.proxy_for(host, port, self._environ, "HTTP_PROXY"))
+        except OSError:
+            return True  # `route` then says what is wrong with the variable
 
     def _with_proxy(self, route: Route) -> Route:
         target = route.host, route.port, self._environ

@@ -16,6 +16,7 @@ from sandbox.errors import SandboxError
 from sandbox.gateway.audit import AuditLog
 from sandbox.guest import wire
 from sandbox.guest.relay import reset_on_close
+from sandbox.guest.threads import spawn
 
 # Called in a thread of its own with the stream, its request and the log. We close the stream.
 Service = Callable[[socket.socket, dict[str, Any], AuditLog], None]
@@ -52,7 +53,7 @@ def accepting(
                 log.write("limit", connections=limit)
             return
         try:
-            threading.Thread(target=handle, args=(handlers[listener], stream), daemon=True).start()
+            spawn(partial(handle, handlers[listener], stream))
         except RuntimeError:  # the host has no thread to spare
             stream.close()
             slots.release()

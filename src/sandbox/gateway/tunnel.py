@@ -100,10 +100,9 @@ class Tunnels:
             for tunnel in list(self._open.values()):
                 verdict = self.router.review(tunnel.route, tunnel.peer)
                 if not verdict.allowed:
-                    try:
+                    with suppress(OSError):
                         self.refuse(tunnel.route, verdict, id=tunnel.number)
-                    finally:
-                        tunnel.abort()
+                    tunnel.abort()
 
     def close(self) -> None:
         for tunnel in list(self._open.values()):

@@ -23,7 +23,7 @@ LOOPBACK = (ip_address("127.0.0.1"), ip_address("::1"))
 class Proxy(NamedTuple):
     host: str
     port: int
-    authorization: bytes  # a whole header line, or nothing
+    authorization: bytes  # the header's value, or nothing
 
     def __repr__(self) -> str:
         return rules.join(self.host, self.port)
@@ -71,7 +71,7 @@ def proxy_for(
     if url.username is None:
         return Proxy(name, number, b"")
     secret = b64encode(unquote_to_bytes(f"{url.username}:{url.password or ''}"))
-    return Proxy(name, number, b"Proxy-Authorization: Basic %s\r\n" % secret)
+    return Proxy(name, number, b"Basic " + secret)
 
 
 def reach(proxy: Proxy) -> socket.socket:
@@ -83,7 +83,8 @@ def reach(proxy: Proxy) -> socket.socket:
 
 def tunnel(proxy: Proxy, host: str, port: int) -> socket.socket:
     target = rules.join(host, port).encode()
-    request = b"CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n" % (target, target, proxy.authorization)
+    login = proxy.authorization and b"Proxy-Authorization: %s\r\n" % proxy.authorization
+    request = b"CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n" % (target, target, login)
     stream = reach(proxy)
     try:
         stream.settimeout(TIMEOUT)

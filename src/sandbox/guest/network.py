@@ -9,13 +9,13 @@ from __future__ import annotations
 import resource
 import selectors
 import socket
-from _thread import start_new_thread
 from contextlib import suppress
 from functools import cache
 
 from . import dns, wire
 from .places import PROXY, RESOLVER
 from .relay import Relay, listen, listen_on_loopback, reset_on_close
+from .threads import spawn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Network:
 
     def _resolve(self, resolver: socket.socket) -> None:
         """Answer all that waits: a query that the kernel drops costs its program five seconds."""
-        queries = []
+        queries: list[tuple[bytes, Any]] = []
         with suppress(BlockingIOError):
             while len(queries) < MAX_QUERIES:
                 queries.append(resolver.recvfrom(512, socket.MSG_DONTWAIT))
@@ -84,7 +84,7 @@ class Network:
 
     def _forward(self, client: socket.socket, request: dict[str, Any]) -> None:
         if not self._passes_sockets:
-            start_new_thread(_relay, (client, request))
+            spawn(lambda: _relay(client, request))
             return
         with client, socket.socket(socket.AF_UNIX) as link:
             try:

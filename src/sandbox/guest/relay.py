@@ -9,8 +9,10 @@ from __future__ import annotations
 import errno
 import socket
 import struct
-from _thread import allocate_lock, start_new_thread
+from _thread import allocate_lock
 from contextlib import suppress
+
+from .threads import spawn
 
 CHUNK = 1 << 18
 LOOPBACK = ("127.0.0.1", "::1")
@@ -27,7 +29,7 @@ class Relay:
         self._stopped = False
         self._receiving = allocate_lock()
         self._receiving.acquire()
-        start_new_thread(self._receive, ())
+        spawn(self._receive)
 
     def send(self, data: bytes) -> None:
         self.far.sendall(data)

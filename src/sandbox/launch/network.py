@@ -63,11 +63,22 @@ def serving(
 def session(box: Box, notes: list[str]) -> Iterator[None]:
     """Add a note on what the gateway refused while the command ran."""
     facts = box.launch.facts
+    if not network.filtered(box.launch.config):
+        _warn_of_blocks(box)
     reader = audit.Reader(audit.directory(facts.workspace, facts.run.id), from_now=True)
     try:
         yield
     finally:
         notes += summary(reader.read(b'"verdict": "refused"'))
+
+
+def _warn_of_blocks(box: Box) -> None:
+    from sandbox.gateway import stored
+
+    facts, settings = box.launch.facts, box.launch.config.network
+    files = stored.paths(facts.host, facts.workspace).values()
+    if settings.block or any(stored.load(path)["block"] for path in files):
+        box.say(f"Network mode {settings.mode} has no gateway, so your block rules do not apply.")
 
 
 def summary(records: Sequence[audit.Record]) -> list[str]:
@@ -101,7 +112,6 @@ def log_command(launch: Launch, argv: Sequence[str]) -> Iterator[Callable[[int],
             run,
             "start",
             **command,
-            run=facts.run.id,
             workspace=str(facts.workspace.root),
             isolated=facts.workspace.isolated,
             agent=launch.config.agent,

@@ -58,7 +58,7 @@ def settings(facts: Facts, config: Config) -> tuple[Network, tuple[str, ...]]:
             host = rules.host(name)
         except ValueError as error:
             raise SandboxError(f"The model's URL is wrong: {error}.", "Correct it.") from None
-        if host in ("localhost", "127.0.0.1", "::1"):
+        if host in rules.LOCALHOST:
             network = network._replace(host_ports=(*network.host_ports, port))
         else:
             model.append(rules.join(host, port))
@@ -106,7 +106,8 @@ def _instructions(network: Network, gateway: bool) -> Iterable[str]:
             "address. Ports 22, 80 and 443 work for every program. Other ports and bare addresses "
             "work for SSH and for programs that honour `$HTTPS_PROXY`; for any other program, and "
             "when a connection is refused, ask the user to run `sandbox policy allow HOST:PORT` on "
-            "the host, which takes effect at once. Do not look for a way round a refusal."
+            "the host, which takes effect at once. Such a program reaches the address 1.2.3.4 by "
+            "the name `1.2.3.4.sandbox`. Do not look for a way round a refusal."
         )
     for port in network.host_ports:
         yield f"`localhost:{port}` is a service on the user's machine."
