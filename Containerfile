@@ -16,26 +16,20 @@ RUN /tmp/build/online apt-install \
         bash ca-certificates curl file git git-lfs jq less make nano ncurses-term openssh-client \
         patch procps python-is-python3 python3 python3-pip python3-venv ripgrep tzdata unzip xz-utils
 
-# Debian's Node is past its upstream end of life, so it is the second choice.
+ARG COREPACK_VERSION=0.34.0
 ARG NODE_VERSION=24
 ARG UV_VERSION=0.14.0
-RUN /tmp/build/online pip install --break-system-packages "uv==${UV_VERSION}" \
-    && if /tmp/build/online conda-install /opt/node "nodejs=${NODE_VERSION}" go-yq; then \
-        ln -s /opt/node/bin/node /opt/node/bin/npm /opt/node/bin/npx /opt/node/bin/yq /usr/local/bin; \
-    else \
-        echo "conda-forge did not supply Node ${NODE_VERSION}. Installing Debian's Node and yq." \
-        && /tmp/build/online apt-install nodejs npm yq; \
-    fi
+RUN /tmp/build/online pip install "uv==${UV_VERSION}" \
+    && /tmp/build/online install-node "${NODE_VERSION}"
 
-# Corepack's shims are made now because `corepack enable` cannot write here later. Login shells
-# keep the PATH that they are given, and `pip install --user` needs no further flag.
-ARG COREPACK_VERSION=0.34.0
-RUN /tmp/build/online npm install --global --prefix /usr/local "corepack@${COREPACK_VERSION}" \
-    && corepack enable \
+# Login shells keep the PATH that they are given, and `pip install --user` needs no further flag.
+# Every start imports from the standard library, which is read-only by then, so it is compiled now.
+RUN python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "The base needs Python 3.11 or later.")' \
     && git lfs install --system --skip-repo \
     && sed -i 's/^\( *\)PATH=/\1: PATH=/' /etc/profile \
-    && printf '[install]\nbreak-system-packages = true\n' > /etc/pip.conf \
-    && python3 -m compileall -q "$(python3 -c 'import os; print(os.path.dirname(os.__file__))')"
+    && printf '[global]\nbreak-system-packages = true\n' > /etc/pip.conf \
+    && python3 -m compileall -q -x '/(tests?|site-packages)/' \
+        "$(python3 -c 'import os; print(os.path.dirname(os.__file__))')"
 
 COPY extra.pem /tmp/extra.pem
 RUN /tmp/build/trust /tmp/extra.pem && /tmp/build/finish

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import sys
+from functools import partial
+
 import click
 
 from sandbox.cli.output import sayer
 from sandbox.config.schema import Config
 from sandbox.engine import bootstrap, build, image
 from sandbox.engine.builder import Builder, warm
+from sandbox.engine.calls import image_id
 from sandbox.engine.detect import detect
 from sandbox.errors import SandboxError
 from sandbox.launch.options import Options
 from sandbox.launch.settings import anywhere
 from sandbox.plan import runtime
-from sandbox.text import count, printable
+from sandbox.text import count
 
 
 @click.group("image")
@@ -25,7 +29,43 @@ def builder_for(options: Options) -> tuple[Builder, Config]:
     host, config = anywhere(options)
     engine = detect(host, config)
     selected = runtime.select(host, engine, config)
-    return Builder(engine, host, selected, sayer(options), verbose=options.debug), config
+    builder = Builder(engine, host, selected, sayer(options))
+    if options.debug:
+        builder = builder._replace(show=partial(click.echo, err=True))
+    elif sys.stderr.isatty() and not options.quiet:
+        builder = with_spinner(builder)
+    return builder, config
+
+
+def with_spinner(builder: Builder) -> Builder:
+    """Keep the time taken and the latest line of output below our messages."""
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+    from rich.table import Column
+
+    latest = TextColumn(
+        "{task.description}", "dim", markup=False, table_column=Column(no_wrap=True, ratio=1)
+    )
+    progress = Progress(
+        SpinnerColumn(),
+        TimeElapsedColumn(),
+        latest,
+        console=Console(stderr=True),
+        expand=True,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    task = progress.add_task("")
+    click.get_current_context().call_on_close(progress.stop)
+
+    def say(text: str) -> None:
+        progress.stop()
+        builder.say(text)
+        progress.update(task, description="")
+        progress.start()
+
+    return builder._replace(say=say, show=lambda line: progress.update(task, description=line))
 
 
 @group.command("build")
@@ -45,13 +85,14 @@ def build_image(options: Options, pins: tuple[str, ...], fresh: bool, no_registr
     EXTRA_CA_CERT_PATH names a certificate authority for it to trust. --debug shows all output.
     """
     builder, config = builder_for(options)
-    if config.image.name:
-        raise SandboxError(
-            f"`image.name` is {printable(config.image.name)}, which is used as it is.",
-            "Fetch it with `sandbox image pull`, or remove that setting to build ours.",
-        )
-    versions = dict(pin.partition("=")[::2] for pin in pins)
-    build.rebuild(builder._replace(fresh=fresh), config, versions, registry=not no_registry)
+    if not config.image.name:
+        versions = dict(pin.partition("=")[::2] for pin in pins)
+        build.rebuild(builder._replace(fresh=fresh), config, versions, registry=not no_registry)
+    else:
+        builder.say("There is nothing to build: `image.name` is used as it is")
+        if not image.exists(builder.engine, config.image.name):
+            bootstrap.pull(builder, config.image.name)
+        warm(builder, config.image.name)
     builder.say(f"{image.name(config)} is ready")
 
 
@@ -66,9 +107,21 @@ def pull_image(options: Options) -> None:
             "Run `sandbox image build`, or name an image with --image or `image.name`.",
         )
     bootstrap.pull(builder, config.image.name)
-    build.mark_changed(builder.host)
     warm(builder, config.image.name)
     builder.say(f"{config.image.name} is ready")
+
+
+@group.command("id")
+@click.pass_obj
+def print_id(options: Options) -> None:
+    """Print the id of the image that your settings ask for. Fails if it is missing."""
+    builder, config = builder_for(options)
+    if not (found := image_id(builder.engine, image.name(config))):
+        raise SandboxError(
+            f"{builder.engine.kind} does not have {image.name(config)}.",
+            "Run `sandbox image build`.",
+        )
+    click.echo(found)
 
 
 @group.command("rm")

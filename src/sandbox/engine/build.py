@@ -39,7 +39,7 @@ class Choices(NamedTuple):
 
 
 def recorded(host: Host) -> Choices:
-    return Choices(**(store.load(host.dirs.state / "image.json") or {}))
+    return Choices(**(store.load(host.dirs.state / certs.BUILD_RECORD) or {}))
 
 
 def version_variable(agent: str) -> str:
@@ -141,10 +141,8 @@ def rebuild(builder: Builder, config: Config, versions: Mapping[str, str], regis
             builder.say(f"Keeping {count(kept, 'extra CA')}; an empty {certs.VARIABLE} drops them")
         if builder.fresh:
             choices = choices._replace(refreshed=os.urandom(4).hex())
-        changed = make(builder, config, choices, registry)
-        store.save(host.dirs.state / "image.json", choices._asdict())
-        if changed:
-            mark_changed(host)
+        make(builder, config, choices, registry)
+        store.save(host.dirs.state / certs.BUILD_RECORD, choices._asdict())
         discard(engine, built(engine) - built(engine, choices.generation))
         warm(builder, image.name(config))
 
@@ -154,8 +152,3 @@ def discard(engine: Engine, names: set[str]) -> None:
     if names:
         call(engine, "rmi", *sorted(names))
     call(engine, "image", "prune", "--force", f"--filter=label={LABEL}")
-
-
-def mark_changed(host: Host) -> None:
-    """Sandboxes that started before this are not joined."""
-    store.write(host.dirs.cache / "image-stamp", b"")

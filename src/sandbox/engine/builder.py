@@ -6,8 +6,8 @@ import os
 import re
 import shlex
 import subprocess
-import sys
 import tempfile
+import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -18,13 +18,16 @@ from sandbox.errors import SandboxError
 from sandbox.spec import Engine, Host
 from sandbox.text import printable
 
+REPORT_EVERY = 10  # seconds, when nothing shows each line
+NOTICE = "sandbox: "  # starts a line of the build that the user should always see
+
 
 class Builder(NamedTuple):
     engine: Engine
     host: Host
     runtime: str | None
     say: Callable[[str], None]
-    verbose: bool = False
+    show: Callable[[str], None] | None = None  # gets each line of output
     fresh: bool = False  # ignore the engine's cache of layers
 
 
@@ -117,45 +120,29 @@ def follow(
     fix: str = "Check the network, the disk space, and the names and versions that you asked for. "
     "If a proxy inspects TLS, set EXTRA_CA_CERT_PATH.",
 ) -> None:
-    """Run a long command. A terminal shows its latest line, and a failure its last ones."""
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-    from rich.table import Column
-
+    """Run a long command and report its progress. A failure shows its last lines."""
     builder.say(title)
-    console = Console(stderr=True)
-    progress = Progress(
-        SpinnerColumn(),
-        TimeElapsedColumn(),
-        TextColumn(
-            "{task.description}", "dim", markup=False, table_column=Column(no_wrap=True, ratio=1)
-        ),
-        console=console,
-        expand=True,
-        transient=True,
-        disable=builder.verbose or not console.is_terminal,
-    )
     last: deque[str] = deque(maxlen=15)
-    with (
-        progress,
-        subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env={**builder.host.environ, **env},
-            cwd="/",
-            text=True,
-            errors="replace",
-        ) as process,
-    ):
-        task = progress.add_task("")
-        for raw in process.stdout or ():
-            if line := presentable(raw):
-                last.append(line)
-                progress.update(task, description=line)
-                if builder.verbose:
-                    print(line, file=sys.stderr)
+    reported = time.monotonic()
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env={**builder.host.environ, **env},
+        cwd="/",
+        text=True,
+        errors="replace",
+    ) as process:
+        for line in filter(None, map(presentable, process.stdout or ())):
+            last.append(line)
+            if line.startswith(NOTICE):
+                builder.say(line.removeprefix(NOTICE))
+            elif builder.show:
+                builder.show(line)
+            elif time.monotonic() - reported > REPORT_EVERY:
+                builder.say(f"  {line[:70]}")
+                reported = time.monotonic()
     if process.returncode:
         raise SandboxError("\n  ".join((f"{title} failed:", *last)), fix)
 

@@ -7,11 +7,14 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from sandbox import store
 from sandbox.config.schema import Config
 from sandbox.errors import SandboxError
+from sandbox.spec import Host
 from sandbox.text import printable
 
 VARIABLE = "EXTRA_CA_CERT_PATH"
+BUILD_RECORD = "image.json"  # in our state directory
 LIMIT = 4 << 20
 BLOCK = rb"-----BEGIN (?:X509 )?CERTIFICATE-----([^-]*)(-----END)?"
 
@@ -21,6 +24,12 @@ def extra_pem(config: Config, environ: Mapping[str, str]) -> str:
     named = [Path(environ[VARIABLE]).expanduser()] if environ.get(VARIABLE) else []
     paths = (*config.image.ca_certs, *named)
     return as_pem(der for path in paths for der in read(path))
+
+
+def for_host(host: Host, config: Config) -> str:
+    """What our own connections trust besides the system's store: the same as the image."""
+    built_with = store.load(host.dirs.state / BUILD_RECORD) or {}
+    return extra_pem(config, host.environ) + str(built_with.get("pem", ""))
 
 
 def read(path: Path) -> list[bytes]:
@@ -70,7 +79,7 @@ def is_certificate(der: bytes) -> bool:
 
 def elements(der: bytes) -> list[tuple[int, bytes]]:
     """The type and content of each DER element, or nothing unless one to three fill it exactly."""
-    found = []
+    found: list[tuple[int, bytes]] = []
     at = 0
     while at + 2 <= len(der) and len(found) < 3:
         kind, size, at = der[at], der[at + 1], at + 2
