@@ -35,8 +35,8 @@ def running(directory, allow=(), environ=(), limit=server.MAX_CONNECTIONS):
     network = Network("strict", tuple(allow))
     tunnels = Tunnels(Router(network, [directory / "policy.json"], dict(environ)), log)
     with socket.create_server(path, family=socket.AF_UNIX) as listener:
-        handler = server.dispatcher(services.services(tunnels, filtered=True), log)
-        with server.accepting({listener: handler}, log, tunnels.review, limit):
+        gateway = server.Server(services.services(tunnels, filtered=True), log, limit)
+        with gateway.accepting({listener: gateway.dispatch}, tunnels.review):
 
             def dial(op="connect", **request):
                 stream = wire.dial(path, {"op": op, **request})
@@ -208,7 +208,7 @@ def test_connections_past_the_limit_are_closed_at_once(start):
     assert "limit" in [record["event"] for record in gateway.records()]
 
 
-def test_only_a_tcp_connection_is_taken_from_the_guest(start, tmp_path):
+def test_only_a_tcp_connection_or_listener_is_taken_from_the_guest(start, tmp_path):
     gateway, far = start(Digest)
     request = wire.message({"op": "connect", "host": "a.localhost", "port": far.port})
 
@@ -222,10 +222,11 @@ def test_only_a_tcp_connection_is_taken_from_the_guest(start, tmp_path):
         (tmp_path / "file").open("w") as file,
         socket.socket(type=socket.SOCK_DGRAM) as udp,
         socket.socket(socket.AF_UNIX) as unix,
+        socket.socket() as unconnected,
         socket.create_server(("127.0.0.1", 0)) as listener,
     ):
         before = len(os.listdir("/dev/fd"))
-        for things in ([file], [udp], [unix], [listener], [file] * 50):
+        for things in ([file], [udp], [unix], [unconnected], [file] * 50):
             hand_over(*things)
         wait_until(lambda: len(os.listdir("/dev/fd")) <= before)
         assert gateway.records() == []
@@ -233,6 +234,11 @@ def test_only_a_tcp_connection_is_taken_from_the_guest(start, tmp_path):
             with listener.accept()[0] as accepted:
                 hand_over(accepted)
             assert client.recv(6) == b"ready\n"
+        hand_over(listener)
+        for _ in range(2):
+            with socket.create_connection(listener.getsockname(), 10) as client:
+                assert client.recv(6) == b"ready\n"
+        listener.shutdown(socket.SHUT_RDWR)
 
 
 def test_a_guest_that_cannot_hand_sockets_over_relays_them(start):

@@ -59,7 +59,10 @@ class Network:
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         for listener, request in doors:
-            self._selector.register(listener, selectors.EVENT_READ, request)
+            if self._passes_sockets:  # the host then accepts on it, with no turn of ours between
+                _hand_over(listener, request)
+            else:
+                self._selector.register(listener, selectors.EVENT_READ, request)
         if resolver:
             self._selector.register(resolver, selectors.EVENT_READ)
         while True:
@@ -83,15 +86,10 @@ class Network:
                 resolver.sendto(reply, asker)
 
     def _forward(self, client: socket.socket, request: dict[str, Any]) -> None:
-        if not self._passes_sockets:
+        if self._passes_sockets:
+            _hand_over(client, request)
+        else:
             spawn(lambda: _relay(client, request))
-            return
-        with client, socket.socket(socket.AF_UNIX) as link:
-            try:
-                link.connect(wire.GATEWAY)
-                socket.send_fds(link, [wire.message(request)], [client.fileno()])
-            except OSError:
-                reset_on_close(client)
 
     def _address_of(self, name: str) -> str | None:
         if name.rpartition(".")[2] == "localhost" or name == socket.gethostname().lower():
@@ -120,6 +118,15 @@ class Network:
         number = FIRST_ADDRESS + self._given % ADDRESSES
         self._given += 1
         return socket.inet_ntoa(number.to_bytes(4, "big")), {}
+
+
+def _hand_over(ours: socket.socket, request: dict[str, Any]) -> None:
+    with ours, socket.socket(socket.AF_UNIX) as link:
+        try:
+            link.connect(wire.GATEWAY)
+            socket.send_fds(link, [wire.message(request)], [ours.fileno()])
+        except OSError:
+            reset_on_close(ours)
 
 
 def _relay(client: socket.socket, request: dict[str, Any]) -> None:

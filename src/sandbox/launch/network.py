@@ -50,11 +50,12 @@ def serving(
         tunnels = Tunnels(router, log)
         stack.callback(tunnels.close)
         offered = network_services.services(tunnels, filtered=network.filtered(launch.config))
-        handlers = {listener: server.dispatcher({**offered, **services}, log)}
+        gateway = server.Server({**offered, **services}, log)
+        handlers: dict[socket.socket, server.Handler] = {listener: gateway.dispatch}
         for port in settings.publish:
             for door in publish.listen(port):
                 handlers[stack.enter_context(door)] = partial(publish.serve, dial, log, port)
-        stack.enter_context(server.accepting(handlers, log, tunnels.review))
+        stack.enter_context(gateway.accepting(handlers, tunnels.review))
         audit.prune(workspace)
         yield
 
