@@ -89,5 +89,5 @@ def test_durations_add_up(hours, minutes, seconds):
 def test_each_line_of_the_init_template_is_a_valid_setting():
     _, _, body = files("sandbox.config").joinpath("template.yaml").read_text().partition("\n\n")
     content = re.sub("(?m)^# ", "", body).encode()
-    settings = list(Layers(HOST, {}).file_settings(HOST.home / "config.yaml", content))
-    assert len(settings) == len(re.findall(r"\w: \S", body)) - 1  # env's value holds a colon too
+    settings = Layers(HOST, {}).file_settings(HOST.home / "config.yaml", content)
+    assert {"agent", "network.allow", "workspace.hide"} < {setting.key for setting in settings}

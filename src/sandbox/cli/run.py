@@ -20,10 +20,10 @@ from sandbox.launch.prepare import Launch, prepare, scope
 @click.pass_obj
 def agent(options: Options, args: tuple[str, ...]) -> int:
     launch = agent_launch(options)
-    profile, home = agents.get(launch.config.agent), launch.facts.workspace.home
-    return perform(
-        options, launch, profile.command(args, resume=not options.no_continue, home=home)
-    )
+    profile, workspace = agents.get(launch.config.agent), launch.facts.workspace
+    resume = not options.no_continue
+    argv = profile.command(args, resume=resume, home=workspace.home, cwd=workspace.cwd)
+    return perform(options, launch, argv)
 
 
 @click.command("exec")

@@ -13,7 +13,7 @@ from sandbox.launch.prepare import Launch
 from sandbox.plan.build import make_plan
 
 # The keeper read these from its own environment.
-KEEPER_VARIABLES = ("_API_KEY", "_BASE_URL", "_AUTH_TOKEN", "_OAUTH_TOKEN", "_PROXY", "_CERT_PATH")
+KEEPER_VARIABLES = ("_PROXY", "_CERT_PATH")
 
 
 def fingerprint(launch: Launch) -> str:
