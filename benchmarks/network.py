@@ -26,6 +26,7 @@ CONNECTIONS = 1000
 
 # Each prints one line for each request: its status, size and seconds.
 CURL = ["curl", "-sS", "-o", "/dev/null", "-w", "%{http_code} %{size_download} %{time_total}\n"]
+CURL += ["--retry", "3", "--retry-connrefused"]  # srt can start a command before its own proxy
 WORK = {
     "download": (f"http://{HOST}:{PORT}/large", 1, SIZE),
     "connections": (f"http://{HOST}:{PORT}/small?[1-{CONNECTIONS}]", CONNECTIONS, 2),
@@ -83,7 +84,9 @@ def measure(srt="srt", rounds=5):
             "stdout": subprocess.PIPE,
         }
         place["cwd"].mkdir()
-        subprocess.run(["sandbox", "policy", "allow", f"{HOST}:{PORT}"], **place)
+        subprocess.run(
+            ["sandbox", "policy", "allow", f"{HOST}:{PORT}"], stderr=subprocess.PIPE, **place
+        )
         prefixes = contenders(directory, srt)
         for _ in range(rounds):
             for work, (url, requests, size) in WORK.items():
