@@ -6,9 +6,11 @@ import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sandbox import store
 from sandbox.config.schema import Config, Image
 from sandbox.engine import certs
 from sandbox.errors import SandboxError
+from sandbox.spec import Dirs, Host
 
 ONE, TWO = trustme.CA(), trustme.CA(key_type=trustme.KeyType.RSA)
 PEM, OTHER = ONE.cert_pem.bytes(), TWO.cert_pem.bytes()
@@ -78,3 +80,14 @@ def test_whatever_is_accepted_survives_a_round_trip(junk, at, lost):
     with suppress(ValueError):
         found = certs.parse(DER[:at] + junk + DER[at + lost :])
         assert [ssl.PEM_cert_to_DER_cert(certs.as_pem(found))] == found
+
+
+def test_a_run_derives_an_image_for_the_variable_only_if_the_build_lacked_it(tmp_path):
+    ca = tmp_path / "ca"
+    ca.write_bytes(DER)
+    host = Host(1, 1, "me", tmp_path, Dirs(*[tmp_path] * 3), {"EXTRA_CA_CERT_PATH": str(ca)})
+    assert certs.with_variable(host, Config()).image.ca_certs == (ca,)
+
+    store.save(tmp_path / certs.BUILD_RECORD, {"pem": PEM.decode()})
+    assert certs.with_variable(host, Config()) == Config()
+    assert certs.for_host(host._replace(environ={}), Config()) == PEM.decode()

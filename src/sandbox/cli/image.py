@@ -9,7 +9,7 @@ import click
 
 from sandbox.cli.output import sayer
 from sandbox.config.schema import Config
-from sandbox.engine import bootstrap, build, image
+from sandbox.engine import bootstrap, build, certs, image
 from sandbox.engine.builder import Builder, warm
 from sandbox.engine.calls import image_id
 from sandbox.engine.detect import detect
@@ -135,4 +135,5 @@ def remove_images(options: Options) -> None:
         raise SandboxError(
             f"Still in use: {', '.join(sorted(left))}.", "Run `sandbox stop --all` and try again."
         )
+    (builder.host.dirs.state / certs.BUILD_RECORD).unlink(missing_ok=True)
     builder.say(f"Removed {count(len(names), 'image')}")

@@ -138,7 +138,7 @@ def rebuild(builder: Builder, config: Config, versions: Mapping[str, str], regis
         if certs.VARIABLE in host.environ:
             choices = choices._replace(pem=certs.extra_pem(Config(), host.environ))
         elif kept := choices.pem.count("-BEGIN"):
-            builder.say(f"Keeping {count(kept, 'extra CA')}; an empty {certs.VARIABLE} drops them")
+            builder.say(f"Keeping {count(kept, 'extra CA')}; an empty {certs.VARIABLE} resets that")
         if builder.fresh:
             choices = choices._replace(refreshed=os.urandom(4).hex())
         make(builder, config, choices, registry)

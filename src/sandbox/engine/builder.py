@@ -18,6 +18,8 @@ from sandbox.errors import SandboxError
 from sandbox.spec import Engine, Host
 from sandbox.text import printable
 
+STEP = r"(?i)step \d+/\d+"
+BOOKKEEPING = r"-+> |Removing intermediate container|The command '/bin/sh|Error: building at STEP"
 REPORT_EVERY = 10  # seconds, when nothing shows each line
 NOTICE = "sandbox: "  # starts a line of the build that the user should always see
 
@@ -135,13 +137,16 @@ def follow(
         errors="replace",
     ) as process:
         for line in filter(None, map(presentable, process.stdout or ())):
-            last.append(line)
+            if re.match(STEP, line):
+                last.clear()
+            elif not re.match(BOOKKEEPING, line):
+                last.append(line)
             if line.startswith(NOTICE):
                 builder.say(line.removeprefix(NOTICE))
             elif builder.show:
                 builder.show(line)
-            elif time.monotonic() - reported > REPORT_EVERY:
-                builder.say(f"  {line[:70]}")
+            elif time.monotonic() - reported > REPORT_EVERY and last:
+                builder.say(f"  {last[-1][:70]}")
                 reported = time.monotonic()
     if process.returncode:
         raise SandboxError("\n  ".join((f"{title} failed:", *last)), fix)

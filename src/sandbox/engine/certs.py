@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import binascii
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -21,15 +22,29 @@ BLOCK = rb"-----BEGIN (?:X509 )?CERTIFICATE-----([^-]*)(-----END)?"
 
 def extra_pem(config: Config, environ: Mapping[str, str]) -> str:
     """`image.ca_certs` and `EXTRA_CA_CERT_PATH` as PEM. Empty if there are none."""
-    named = [Path(environ[VARIABLE]).expanduser()] if environ.get(VARIABLE) else []
-    paths = (*config.image.ca_certs, *named)
+    paths = config.image.ca_certs + named_in(environ)
     return as_pem(der for path in paths for der in read(path))
 
 
 def for_host(host: Host, config: Config) -> str:
     """What our own connections trust besides the system's store: the same as the image."""
-    built_with = store.load(host.dirs.state / BUILD_RECORD) or {}
-    return extra_pem(config, host.environ) + str(built_with.get("pem", ""))
+    return extra_pem(config, host.environ) + built_with(host)
+
+
+def built_with(host: Host) -> str:
+    return str((store.load(host.dirs.state / BUILD_RECORD) or {}).get("pem", ""))
+
+
+def with_variable(host: Host, config: Config) -> Config:
+    """For a run, the variable is one more entry in `image.ca_certs`, unless the build had it."""
+    named = named_in(host.environ)
+    if not named or extra_pem(Config(), host.environ) == built_with(host):
+        return config
+    return config._replace(image=config.image._replace(ca_certs=config.image.ca_certs + named))
+
+
+def named_in(environ: Mapping[str, str]) -> tuple[Path, ...]:
+    return (Path(os.path.expanduser(environ[VARIABLE])),) if environ.get(VARIABLE) else ()
 
 
 def read(path: Path) -> list[bytes]:

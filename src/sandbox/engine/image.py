@@ -45,7 +45,7 @@ def scripts() -> list[Path]:
 
 
 def recipe() -> str:
-    return "1"
+    return store.digest(b"".join(map(Path.read_bytes, (DATA / "Containerfile", *scripts()))))
 
 
 def exists(engine: Engine, name: str) -> bool:

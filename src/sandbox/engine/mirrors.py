@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import configparser
 import netrc
+import os
 import re
 import ssl
 from contextlib import suppress
@@ -54,7 +55,7 @@ def trusted(host: Host) -> str:
     found = []
     for path in dict.fromkeys(filter(None, paths)):
         with suppress(SandboxError):  # nobody gave us these, and a stale one is not our concern
-            found += certs.read(Path(path).expanduser())
+            found += certs.read(Path(os.path.expanduser(path)))
     return certs.as_pem(found)
 
 
