@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from sandbox.engine import apple
+from sandbox.engine.detect import version_of
 from sandbox.guest.wire import LINK_DIR
 from sandbox.spec import INSIDE, Engine, Host, Mount, Plan
 
@@ -22,22 +24,11 @@ def render(plan: Plan, engine: Engine, host: Host) -> list[str]:
         engine.program,
         "run",
         "--rm",
-        "--pull=never",
         f"--name={plan.name}",
         *(f"--label={name}={value}" for name, value in plan.labels.items()),
-        *([f"--runtime={plan.runtime}"] if plan.runtime else []),
-        *(["--interactive", f"--tmpfs={LINK_DIR}:mode=1777"] if plan.link == "stdio" else []),
-        "--log-driver=none",
-        "--cap-drop=all",
-        "--security-opt=no-new-privileges",
-        "--security-opt=label=disable",  # the alternative is to relabel the user's files
         "--user={}:{}".format(*plan.user),
-        *(f"--group-add={group}" for group in plan.groups),
-        *(podman_options(engine, host) if engine.kind == "podman" else docker_options()),
-        *(f"{LIMIT_FLAGS[name]}={value}" for name, value in plan.limits.items()),
+        *(apple.options(plan) if engine.kind == "apple" else options(plan, engine, host)),
         "--shm-size=1g",  # browsers crash in the default 64 MB
-        *network_options(plan),
-        *(f"--mount={mount_option(mount)}" for mount in plan.mounts),
         "--workdir=/",
         "--entrypoint=python3",
         plan.image,
@@ -45,12 +36,50 @@ def render(plan: Plan, engine: Engine, host: Host) -> list[str]:
     ]
 
 
+def options(plan: Plan, engine: Engine, host: Host) -> list[str]:
+    """Podman's and Docker's. Some repeat a default, which the engine's own settings can change."""
+    return [
+        "--pull=never",
+        *([f"--runtime={plan.runtime}"] if plan.runtime else []),
+        *(["--interactive", f"--tmpfs={LINK_DIR}:mode=1777"] if plan.link == "stdio" else []),
+        "--log-driver=none",
+        "--init=false",
+        "--no-healthcheck",
+        "--ipc=private",
+        "--cap-drop=all",
+        "--security-opt=no-new-privileges",
+        "--security-opt=label=disable",  # the alternative is to relabel the user's files
+        *(f"--group-add={group}" for group in plan.groups),
+        *(podman_options(engine, host) if engine.kind == "podman" else docker_options()),
+        *(f"{LIMIT_FLAGS[name]}={value}" for name, value in plan.limits.items()),
+        # Podman has a limit of its own.
+        *(["--pids-limit=-1"] if "pids" in engine.limits and "pids" not in plan.limits else []),
+        *network_options(plan),
+        *(f"--mount={mount_option(mount, engine)}" for mount in plan.mounts),
+    ]
+
+
 def podman_options(engine: Engine, host: Host) -> list[str]:
-    if engine.rootless:
-        return ["--http-proxy=false", "--userns=keep-id"]
-    # As root, Podman 4 rejects keep-id and asks for rlimits that the host may not allow.
     return [
         "--http-proxy=false",
+        "--privileged=false",
+        "--pid=private",
+        "--uts=private",
+        "--image-volume=ignore",
+        # Fedora and RHEL list the host's subscription keys in mounts.conf.
+        *([] if engine.remote else ["--env-host=false", "--default-mounts-file=/dev/null"]),
+        *podman_user_options(engine, host),
+    ]
+
+
+def podman_user_options(engine: Engine, host: Host) -> list[str]:
+    if engine.rootless:  # the user of a Podman machine need not have our ids
+        return [f"--userns=keep-id:uid={host.uid},gid={host.gid}"]
+    if engine.remote:
+        return ["--userns=host"]
+    # As root, Podman 4 rejects keep-id and asks for rlimits that the host may not allow.
+    return [
+        "--userns=host",
         f"--ulimit=nofile={host.max_open_files}:{host.max_open_files}",
         f"--ulimit=nproc={host.max_processes}:{host.max_processes}",
     ]
@@ -71,14 +100,15 @@ def network_options(plan: Plan) -> list[str]:
     ]
 
 
-def mount_option(mount: Mount) -> str:
+def mount_option(mount: Mount, engine: Engine) -> str:
     """One CSV record, which unlike `-v` can hold any path."""
     import csv
     import io
 
-    record = io.StringIO()
     fields = ["type=bind", f"source={mount.source}", f"target={mount.target}"]
-    csv.writer(record, lineterminator="").writerow(
-        fields + ([] if mount.writable else ["readonly"])
-    )
+    if not mount.writable:  # a file system mounted below it would come along, still writable
+        renamed = engine.kind == "docker" and version_of(engine) >= (25,)
+        fields += ["readonly", "bind-recursive=disabled" if renamed else "bind-nonrecursive"]
+    record = io.StringIO()
+    csv.writer(record, lineterminator="").writerow(fields)
     return record.getvalue()

@@ -6,14 +6,12 @@ program or its settings change, or a start fails.
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from shutil import which
-from typing import Any
 
 from sandbox import store
 from sandbox.config.schema import Config
@@ -21,81 +19,29 @@ from sandbox.errors import SandboxError
 from sandbox.spec import Engine, Host
 from sandbox.text import printable
 
-LIMITS = ("memory", "cpus", "pids")
-SETTINGS = ("DOCKER_", "CONTAINER_", "CONTAINERS_", "PODMAN_")
-OLDEST = {"podman": (4, 3), "docker": (20, 10), "apple": (1, 0)}
+PROGRAMS = {"podman": "podman", "docker": "docker", "apple": "container"}  # the first is preferred
+OLDEST = {"podman": (4, 3), "docker": (20, 10), "apple": (1, 2, 2)}
+SETTINGS = ("DOCKER_", "CONTAINER_", "CONTAINERS_", "PODMAN_", "XDG_DATA_HOME", "XDG_RUNTIME_DIR")
+PODMAN_FILES = ("containers.conf", "containers.conf.d", "storage.conf", "podman-connections.json")
 KEPT_FOR = 24 * 3600
-
-
-def read_podman(program: str, info: Mapping[str, Any], host: Host) -> Engine:
-    facts = info["host"]
-    rootless, cgroups = facts["security"]["rootless"], facts["cgroupVersion"]
-    controllers = facts.get("cgroupControllers") or ()
-    if rootless and cgroups == "v1":  # Podman warns, drops every limit and runs
-        controllers = ()
-    return Engine(
-        kind="podman",
-        program=program,
-        version=info["version"]["Version"],
-        rootless=rootless,
-        remote=facts["serviceIsRemote"],
-        limits=tuple(name for name in LIMITS if name.replace("cpus", "cpu") in controllers),
-        runtimes=(facts["ociRuntime"]["name"],),
-        storage=info["store"]["graphDriverName"],
-        cgroups=cgroups,
-        socket=(facts.get("remoteSocket") or {}).get("path", "").removeprefix("unix://"),
-        image_index=""
-        if facts["serviceIsRemote"]
-        else "{graphRoot}/{graphDriverName}-images/images.json".format_map(info["store"]),
-    )
-
-
-def read_docker(program: str, info: Mapping[str, Any], host: Host) -> Engine:
-    address = host.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
-    supported = (info["MemoryLimit"], info["CpuCfsQuota"], info["PidsLimit"])
-    return Engine(
-        kind="docker",
-        program=program,
-        version=info["ServerVersion"],
-        rootless="name=rootless" in (info["SecurityOptions"] or ()),
-        remote=host.system != "linux"
-        or not address.startswith("unix://")
-        or "Docker Desktop" in info["OperatingSystem"]
-        or info["KernelVersion"] != os.uname().release,
-        limits=tuple(
-            name
-            for name, held in zip(LIMITS, supported, strict=True)
-            if held and info["CgroupDriver"] != "none"
-        ),
-        runtimes=tuple(info["Runtimes"]),
-        storage=info["Driver"],
-        cgroups=f"v{info.get('CgroupVersion', 1)}",
-        socket=address.removeprefix("unix://"),
-    )
-
-
-# In order of preference: the program, how to ask it, and how to read the answer.
-PROBES: dict[str, tuple[str, tuple[str, ...], Callable[[str, Any, Host], Engine]]] = {
-    "podman": ("podman", ("info", "--format=json"), read_podman),
-    "docker": ("docker", ("info", "--format={{json .}}"), read_docker),
-}
 
 
 def detect(host: Host, config: Config) -> Engine:
     path = host.environ.get("PATH")
-    kinds = [kind for kind in PROBES if config.engine in ("auto", kind)]
-    programs = {kind: found for kind in kinds if (found := which(PROBES[kind][0], path=path))}
+    if config.engine == "apple" and host.system != "darwin":
+        raise SandboxError("Apple's container runs only on macOS.", "Set `engine: auto`.")
+    kinds = [kind for kind in PROGRAMS if kind != "apple" or host.system == "darwin"]
+    kinds = [kind for kind in kinds if config.engine in ("auto", kind)]
+    programs = {kind: found for kind in kinds if (found := which(PROGRAMS[kind], path=path))}
     if not programs:
         raise SandboxError(
-            f"No container engine: found no {' or '.join(kinds)} on PATH.",
+            f"No container engine: found no {' or '.join(PROGRAMS[k] for k in kinds)} on PATH.",
             "Install Podman or Docker; `make install` can do it for you.",
         )
     cache = memory(host) / f"{signature(host, programs)}.json"
-    if known := store.load(cache):
-        engine = Engine._make(tuple(x) if isinstance(x, list) else x for x in known["engine"])
-    if not known or not 0 <= time.time() - known["time"] < KEPT_FOR:
+    if not (engine := recall(cache)):
         engine = first_working(host, programs)
-        store.save(cache, {"engine": engine, "time": time.time()})
+        store.save(cache, {"engine": engine, "daemon": daemon(engine), "time": time.time()})
     if engine.kind == "podman" and not engine.remote:  # it runs whichever is installed
         wanted = ("runc", "crun", config.runtime)
         found_runtimes = (name for name in wanted if name != "auto" and which(name, path=path))
@@ -103,31 +49,50 @@ def detect(host: Host, config: Config) -> Engine:
     return engine
 
 
-def first_working(host: Host, programs: Mapping[str, str]) -> Engine:
-    from sandbox.engine.calls import invoke
+def recall(cache: Path) -> Engine | None:
+    known = store.load(cache)
+    if not known or not 0 <= time.time() - known["time"] < KEPT_FOR:
+        return None
+    engine = Engine._make(tuple(x) if isinstance(x, list) else x for x in known["engine"])
+    return engine if known["daemon"] == daemon(engine) else None
 
-    causes = []
+
+def daemon(engine: Engine) -> int:
+    """Changes when another daemon takes Docker's socket. Root inside may then be the real root."""
+    return changed(engine.socket) if engine.kind == "docker" else 0
+
+
+def changed(file: str | Path) -> int:
+    try:
+        return os.stat(file).st_ctime_ns
+    except OSError:
+        return 0
+
+
+def first_working(host: Host, programs: Mapping[str, str]) -> Engine:
+    from sandbox.engine.probes import probe
+
+    errors = {}
     for kind, program in programs.items():
-        _, question, read = PROBES[kind]
-        answer = invoke(program, *question, timeout=60)
         try:
-            info = json.loads(answer.stdout)
-            # Docker's client reports an unreachable daemon inside the answer, with status 0.
-            errors = info.get("ServerErrors")
-            if answer.returncode == 0 and not errors:
-                return read(program, info, host)
-        except (ValueError, KeyError, TypeError, AttributeError):
-            errors = None
-        lines = errors or answer.stderr.strip().splitlines() or ["its `info` is not readable"]
-        causes.append(f"{kind}: {printable(lines[-1])}")
-    raise SandboxError(
-        "No container engine works.\n" + "\n".join(f"  {cause}" for cause in causes),
-        f"Start the engine, or repair it until `{next(iter(programs))} info` succeeds.",
-    )
+            return recent_enough(probe(kind, program, host))
+        except SandboxError as error:
+            errors[kind] = error
+    causes = "".join(f"\n  {kind}: {error.problem}" for kind, error in errors.items())
+    raise SandboxError(f"No container engine works.{causes}", next(iter(errors.values())).fix)
+
+
+def recent_enough(engine: Engine) -> Engine:
+    if version_of(engine) < OLDEST[engine.kind]:
+        oldest = ".".join(map(str, OLDEST[engine.kind]))
+        raise SandboxError(
+            f"version {printable(engine.version)} is too old", f"Upgrade it to {oldest} or later."
+        )
+    return engine
 
 
 def version_of(engine: Engine) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"[0-9]+", engine.version)[:2]))
+    return tuple(map(int, re.findall(r"[0-9]+", engine.version)[:3]))
 
 
 def memory(host: Host) -> Path:
@@ -143,10 +108,15 @@ def forget(host: Host) -> None:
 def signature(host: Host, programs: Mapping[str, str]) -> str:
     """Changes whenever the engine's answer may have."""
     boot = Path("/proc/sys/kernel/random/boot_id")
+    settings = Path(host.environ.get("XDG_CONFIG_HOME") or host.home / ".config")
     files: tuple[str | Path, ...] = (
         *programs.values(),
-        host.home / ".docker/config.json",
-        host.home / ".config/containers",
+        f"{host.environ.get('DOCKER_CONFIG') or host.home / '.docker'}/config.json",
+        "/etc/docker/daemon.json",
+        f"{settings}/docker/daemon.json",
+        *(f"{place}/containers/{name}" for place in ("/etc", settings) for name in PODMAN_FILES),
+        host.environ.get("CONTAINERS_CONF", ""),
+        host.environ.get("CONTAINERS_STORAGE_CONF", ""),
     )
     return store.digest(
         repr(
@@ -154,7 +124,7 @@ def signature(host: Host, programs: Mapping[str, str]) -> str:
                 Engine._fields,
                 host.uid,
                 boot.read_text() if host.system == "linux" else "",
-                [(file, os.stat(file).st_mtime_ns) for file in files if os.path.exists(file)],
+                [(file, stamp) for file in files if (stamp := changed(file))],
                 sorted(item for item in host.environ.items() if item[0].startswith(SETTINGS)),
             )
         )

@@ -13,7 +13,7 @@ import signal
 import socket
 import time
 
-from . import home, link, network, processes, run, wire
+from . import confine, home, link, network, processes, run, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ GRACE = 2.0  # seconds for commands to save their state when the sandbox is stop
 
 
 def main() -> None:
+    confine.apply()
     # The agent shares our user. Keep it from tracing us, and `pkill python` from ending us.
     processes.prctl(processes.PR_SET_DUMPABLE, 0)
     processes.prctl(processes.PR_SET_NAME, b"sandbox-guest")

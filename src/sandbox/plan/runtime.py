@@ -22,7 +22,8 @@ def select(host: Host, engine: Engine, config: Config) -> str | None:
                 f"Install it, or use one of: auto, {', '.join(engine.runtimes)}.",
             )
         return config.runtime
-    if engine.remote or not selectable:
+    # Somebody who made gVisor or Kata the default wants more isolation than we would choose.
+    if engine.remote or engine.runtimes[0] not in ("runc", "crun"):
         return None
     wanted = "runc" if host.wsl or host.hybrid_cgroups else "crun"
     if wanted in engine.runtimes:

@@ -1,0 +1,56 @@
+"""What an engine would let through, by default or by its own settings."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+CLONE = """
+import ctypes, os, threading
+libc = ctypes.CDLL(None, use_errno=True)
+clone = {"x86_64": 56, "aarch64": 220}[os.uname().machine]
+NEWUSER, SIGCHLD = 0x10000000, 17
+print(libc.unshare(NEWUSER), ctypes.get_errno())
+print(libc.syscall(clone, NEWUSER | SIGCHLD, 0, 0, 0, 0), ctypes.get_errno())
+print(libc.syscall(435, 0, 0), ctypes.get_errno())
+threading.Thread(target=print, args=["thread"]).start()
+"""
+
+
+@pytest.mark.rootful
+def test_no_command_can_make_a_user_namespace(sandbox):
+    lines = sandbox("run", "--", "python3", "-c", CLONE).stdout.splitlines()
+    assert lines == ["-1 1", "-1 1", "-1 38", "thread"]
+
+
+@pytest.mark.rootful
+def test_a_read_only_mount_brings_no_writable_one_along(sandbox):
+    """`tests/on` has mounted a file system of its own at /dev/shm."""
+    marker = Path("/dev/shm", sandbox.home.parent.name)
+    sandbox.config(mounts=["/dev:/outer"])
+    script = f"echo started; touch /outer/shm/{marker.name}"
+    result = sandbox("run", "--", "sh", "-c", script, check=False)
+    assert not marker.exists()
+    if os.environ["TEST_ENGINE"] in ("docker", "rootful"):
+        assert result.stdout == "started\n" and "Read-only" in result.stderr
+    else:  # without root, the kernel does not let the inner one be left out
+        assert result.returncode == 125 and "/outer" in result.stderr
+
+
+@pytest.mark.one_engine
+def test_podmans_settings_share_nothing_more(sandbox):
+    (sandbox.home / "secrets").mkdir()
+    (sandbox.home / "secrets/key").touch()
+    settings = sandbox.home / ".config/containers"
+    settings.mkdir(parents=True)
+    (settings / "mounts.conf").write_text(f"{sandbox.home}/secrets:/run/secrets\n")
+    earlier = Path(os.environ.get("CONTAINERS_CONF", os.devnull)).read_text()
+    (settings / "ours.conf").write_text(
+        f'{earlier}[containers]\nenv = ["READ=yes"]\nenv_host = true\ninit = true\n'
+        'pidns = "host"\nipcns = "host"\nutsns = "host"\n'
+    )
+    sandbox.env |= {"CONTAINERS_CONF": str(settings / "ours.conf"), "SECRET": "hunter2"}
+    script = 'echo "$READ$SECRET" /run/secrets/*; cat /proc/1/comm; readlink /proc/self/ns/ipc'
+    *lines, ipc = sandbox.sh(script).splitlines()
+    assert lines == ["yes /run/secrets/*", "sandbox-guest"]
+    assert ipc != os.readlink("/proc/self/ns/ipc")
