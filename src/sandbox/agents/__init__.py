@@ -1,4 +1,4 @@
-"""The coding agents. Each module in `profiles/` describes one, and is loaded only when asked for."""
+"""The coding agents. Each module in `profiles/` describes one, and is loaded on demand."""
 
 from __future__ import annotations
 

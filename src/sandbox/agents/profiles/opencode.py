@@ -1,12 +1,212 @@
-"""OpenCode."""
+"""OpenCode. It has many providers, and gets each one that the user has a key for."""
 
-from sandbox.agents.profile import Profile
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from sandbox import nofollow
+from sandbox.agents import mcp
+from sandbox.agents.credential import ANTHROPIC, OPENAI, Credential, anthropic_url
+from sandbox.agents.formats import load_jsonc
+from sandbox.agents.profile import Brief, Login, Places, Profile, Setup, Share
+from sandbox.agents.userfiles import Json, UserFiles, moment, only, string, table
+from sandbox.spec import INSIDE_FILES, File
+
+CONFIG = ".config/opencode"
+DATA = ".local/share/opencode"
+SETTINGS = (
+    "model small_model default_agent agent command username compaction (en|dis)abled_providers"
+)
+# The built-in providers that the broker relays: the variable for the key, and the base URL.
+PROVIDERS = {
+    "openai": ("OPENAI_API_KEY", OPENAI),
+    "anthropic": ("ANTHROPIC_API_KEY", ANTHROPIC),
+    "openrouter": ("OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"),
+    "opencode": ("OPENCODE_API_KEY", "https://opencode.ai/zen/v1"),
+}
+RELAYED = ("@ai-sdk/openai-compatible", "@ai-sdk/openai", "@ai-sdk/anthropic")
 
 
 class OpenCode(Profile):
     name = "opencode"
+    title = "OpenCode"
     package = "opencode-ai"
     version = "1.19.5"
+    variables = "OPENAI_API_KEY or ANTHROPIC_API_KEY"
+    spelling = {  # noqa: RUF012
+        "start": ("opencode", "run", "--auto"),
+        "resume": ("--continue",),
+        "--json": ("--format=json",),
+        "-": (),
+    }
+    standalone = (
+        "completion acp mcp attach run debug providers auth agent upgrade uninstall serve web "
+        "models stats export import github pr session plugin plug db "
+        "-h --help -v --version -c --continue -s --session"
+    )
+    conversations = (
+        f"{DATA}/opencode.db*",
+        f"{DATA}/storage",
+        f"{DATA}/snapshot",
+        ".local/state/opencode/prompt-history.jsonl",
+    )
+    skills = ".agents/skills"
+    login = Login(("opencode", "auth", "login"), ("models.opencode.ai",), f"{DATA}/auth.json")
+
+    def places(self, user: UserFiles) -> Places:
+        home = user.directory("XDG_CONFIG_HOME", ".config") / "opencode"
+        shares = (
+            Share("settings", home / "AGENTS.md", f"{CONFIG}/AGENTS.md"),
+            *(
+                Share("prompts", home / name, f"{CONFIG}/{name}")
+                for name in ("command", "commands", "agent", "agents")
+            ),
+            *(Share("skills", home / name, f"{CONFIG}/{name}") for name in ("skill", "skills")),
+            Share("skills", user.host.home / ".agents/skills", ".agents/skills"),
+            Share("skills", user.host.home / ".claude/skills", ".claude/skills"),
+        )
+        settings = tuple(home / name for name in ("config.json", "opencode.json", "opencode.jsonc"))
+        auth = user.directory("XDG_DATA_HOME", ".local/share") / "opencode/auth.json"
+        return Places(home, settings, (auth,), shares)
+
+    def config(self, user: UserFiles) -> Json:
+        config: Json = {}
+        for path in self.places(user).settings:
+            layer = user.parse(path, load_jsonc)
+            config |= layer | {k: table(config, k) | table(layer, k) for k in ("provider", "mcp")}
+        return config
+
+    def credentials(self, user: UserFiles) -> tuple[Credential, ...]:
+        config = self.config(user)
+        logins = {
+            name: (path, table(auth, name))
+            for path in (*self.places(user).secrets, self.saved_login(user.host))
+            for auth in [user.parse(path)]
+            for name in auth
+        }
+        return tuple(
+            credential
+            for name in {**PROVIDERS, **table(config, "provider"), **logins}
+            for credential in self.provider(user, config, name, *logins.get(name, (Path(), {})))
+        )
+
+    def provider(
+        self, user: UserFiles, config: Json, name: str, path: Path, login: Json
+    ) -> Iterator[Credential]:
+        def expand(value: object) -> str:
+            def replace(found: re.Match[str]) -> str:
+                if found[1] == "env":
+                    return user.variable(found[2])
+                named = re.sub(r"^~(?=/)", lambda _: str(user.host.home), found[2])
+                return user.text(self.places(user).directory / named).strip()
+
+            return re.sub(r"\{(env|file):([^}]+)\}", replace, str(value or ""))
+
+        provider = table(config, "provider", name)
+        options, package = table(provider, "options"), string(provider, "npm")
+        variable, default = PROVIDERS.get(name, ("", ""))
+        url = expand(options.get("baseURL"))
+        if name in ("openai", "anthropic") and not url:
+            url = user.variable(f"{name.upper()}_BASE_URL")
+            url = anthropic_url(url) if name == "anthropic" else url
+        keys = {
+            "OpenCode's config": expand(options.get("apiKey")),
+            str(path): string(login, "key") if login.get("type") == "api" else "",
+            variable: user.variable(variable),
+        }
+        origin = next((origin for origin, key in keys.items() if key), "OpenCode's config")
+        details = {"provider": only(provider, "name npm models (white|black)list")}
+        if string(config, "model").startswith(f"{name}/") and not default:
+            details["config"] = only(config, "model")  # there is no default model there
+        if keys[origin] or (url and not default):
+            yield Credential(
+                name,
+                "API key" if keys[origin] else "no key",
+                origin,
+                (url or default) if package in ("", *RELAYED) or default else "",
+                keys[origin],
+                "x-api-key"
+                if "anthropic" in (name, package.partition("/")[2])
+                else "authorization",
+                {key: expand(value) for key, value in table(options, "headers").items()},
+                details=details,
+            )
+        elif login.get("type") == "oauth" and string(login, "access"):
+            # OpenCode sends these to a fixed host, whatever the base URL.
+            yield Credential(
+                name,
+                "ChatGPT login" if name == "openai" else "login",
+                str(path),
+                "",
+                string(login, "access"),
+                expires=moment(login.get("expires") or None, 1000),
+                details=details | {"login": only(login, "type expires accountId")},
+            )
+
+    def settings(self, user: UserFiles, root: Path) -> tuple[Json, list[str]]:
+        def by_name(server: Json, names: list[str]) -> Json:
+            return server | {"environment": {name: f"{{env:{name}}}" for name in names}}
+
+        config = self.config(user)
+        servers, withheld = mcp.without_secrets(table(config, "mcp"), by_name)
+        settings = only(config, SETTINGS) | {"mcp": servers}
+        # OpenCode stops at a {file:...} that it cannot read, and those files stay on the host.
+        for key in [key for key, value in settings.items() if "{file:" in json.dumps(value)]:
+            del settings[key]
+            withheld.append(f"the setting `{key}` (it names a file)")
+        return settings, withheld
+
+    def configure(self, brief: Brief) -> Setup:
+        config: Json = brief.settings | {
+            "$schema": "https://opencode.ai/config.json",  # or OpenCode tries to add it
+            "permission": "allow",
+            "autoupdate": False,
+            "instructions": [str(INSIDE_FILES / "instructions.md")],
+            "provider": {},
+        }
+        logins = {}
+        for one in brief.credentials:
+            options = {"baseURL": one.base_url, "headers": dict(one.headers)}
+            if "login" in one.details:
+                logins[one.provider] = {**one.details["login"], "access": one.secret, "refresh": ""}
+            else:
+                options["apiKey"] = one.secret
+            chosen = {"options": {key: value for key, value in options.items() if value}}
+            config["provider"][one.provider] = one.details["provider"] | chosen
+            config |= one.details.get("config", {})
+        files = [File("opencode/opencode.json", json.dumps(config), "OpenCode's settings")]
+        if logins:
+            files.append(File("opencode/auth.json", json.dumps(logins), "access tokens"))
+        env = {"OPENCODE_CONFIG": str(INSIDE_FILES / files[0].name)}
+        if not brief.online:
+            env["OPENCODE_DISABLE_MODELS_FETCH"] = "1"
+        return Setup(tuple(files), env, {f"{DATA}/auth.json": files[1].name} if logins else {})
+
+    def interactive(self, args: Sequence[str], resume: bool) -> list[str]:
+        auto = ["--auto"] * self.is_session(args)  # it is an error before a subcommand
+        return ["opencode", *auto, *["--continue"] * resume, *args]
+
+    def has_history(self, home: Path, cwd: Path) -> bool:
+        """With nothing to continue the TUI opens on an error.
+
+        The database is a sandbox's to write, so it is searched for a session's id, not opened.
+        """
+        for name in ("opencode.db-wal", "opencode.db"):
+            with suppress(OSError):
+                if re.search(rb"ses_[0-9a-f]{12}", nofollow.read(home, f"{DATA}/{name}", 8 << 20)):
+                    return True
+        return False
+
+    def keep(self, result: bytes) -> Json:
+        auth = table({"": json.loads(result)}, "")
+        keys = {name: auth[name] for name in auth if table(auth, name).get("type") == "api"}
+        if not keys:
+            raise ValueError("it holds no API key, and only those can be brokered for OpenCode")
+        return keys
 
 
 PROFILE = OpenCode()

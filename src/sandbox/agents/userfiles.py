@@ -1,0 +1,88 @@
+"""Reading the user's own set-up of an agent. Its formats are the agent's, so nothing is assumed."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sandbox import nofollow, sources
+from sandbox.errors import SandboxError
+from sandbox.spec import Host
+from sandbox.text import printable
+
+LIMIT = 64 << 20
+
+Json = dict[str, Any]
+
+
+class UserFiles(NamedTuple):
+    host: Host
+    untrusted: tuple[Path, ...] = ()  # the trees that a sandbox can write
+
+    def variable(self, name: str) -> str:
+        return self.host.environ.get(name, "").strip()
+
+    def directory(self, variable: str, default: str) -> Path:
+        """The directory that the variable names, or else `default` in the home."""
+        value = self.variable(variable)
+        return Path(value).absolute() if value else self.host.home / default
+
+    def real(self, path: Path) -> Path:
+        return sources.resolve(path, self.untrusted)
+
+    def text(self, path: Path) -> str:
+        """The file's text; empty if there is no such file."""
+        real = self.real(path)
+        try:
+            data = nofollow.read(real.parent, real.name, LIMIT + 1)
+        except (FileNotFoundError, NotADirectoryError):
+            return ""
+        except OSError as error:
+            raise unusable(path, error.strerror or "it is not a regular file") from None
+        if len(data) > LIMIT:
+            raise unusable(path, f"it is over {LIMIT >> 20} MiB")
+        return data.decode("utf-8-sig", "replace")
+
+    def parse(self, path: Path, loads: Callable[[str], object] = json.loads) -> Json:
+        """The table that the file holds; empty if the file is empty or absent."""
+        text = self.text(path)
+        try:
+            value = loads(text) if text.strip() else {}
+        except (ValueError, RecursionError) as error:
+            raise unusable(path, printable(error)) from None
+        if not isinstance(value, dict):
+            raise unusable(path, "it does not hold an object")
+        return value
+
+
+def unusable(path: Path, why: str) -> SandboxError:
+    return SandboxError(f"Cannot read {printable(path)}: {why}.", "Repair it, or move it away.")
+
+
+def table(value: Mapping[str, Any], *keys: str) -> Json:
+    """The table under those keys; empty if something else is there."""
+    found: Any = value
+    for key in keys:
+        found = found.get(key)
+        if not isinstance(found, dict):
+            return {}
+    return dict(found)
+
+
+def string(value: Mapping[str, Any], key: str) -> str:
+    found = value.get(key)
+    return found.strip() if isinstance(found, str) else ""
+
+
+def moment(value: object, per_second: int = 1) -> float | None:
+    """A timestamp in seconds."""
+    return value / per_second if isinstance(value, int | float) else None
+
+
+def only(value: Mapping[str, Any], pattern: str) -> Json:
+    """The entries whose keys match one of the expressions in `pattern`, which spaces separate."""
+    wanted = "|".join(pattern.split())
+    return {key: entry for key, entry in value.items() if re.fullmatch(wanted, key)}
