@@ -10,7 +10,7 @@ from sandbox.engine import apple
 from sandbox.engine.argv import mount_option, render
 from sandbox.errors import SandboxError
 from sandbox.plan.env import identity
-from sandbox.spec import Engine, Mount, Plan
+from sandbox.spec import INSIDE_FILES, Engine, File, Mount, Plan
 
 PLAN = Plan(
     name="box",
@@ -149,3 +149,12 @@ def test_apple_never_gets_both_a_file_and_its_directory(on_apple):
     for elsewhere in ("/w/other", "/other"):
         with pytest.raises(SandboxError, match="and its directory"):
             on_apple(mounts=(directory, Mount(file, Path(elsewhere), False, "")))
+
+
+def test_a_dry_run_on_apple_knows_the_files_that_are_not_written_yet(on_apple):
+    mounts = (
+        Mount(Path("/files"), INSIDE_FILES, False, ""),
+        Mount(Path("/files/passwd"), Path("/etc/passwd"), False, ""),
+    )
+    with pytest.raises(SandboxError, match="and its directory"):
+        on_apple(mounts=mounts, files=(File("passwd", "", ""),))

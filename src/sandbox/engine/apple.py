@@ -8,7 +8,7 @@ from pathlib import Path
 from sandbox.config.checks import size_in_bytes
 from sandbox.errors import SandboxError
 from sandbox.guest.wire import LINK_DIR
-from sandbox.spec import Mount, Plan
+from sandbox.spec import INSIDE_FILES, Mount, Plan
 from sandbox.text import printable
 
 INSTEAD = "or use Podman or Docker."
@@ -32,7 +32,7 @@ def options(plan: Plan) -> list[str]:
         *limit_options(plan),
         *(["--network=none", "--no-dns"] if plan.network == "none" else []),
         "--kernel-arg=sysctl.net.ipv4.ip_unprivileged_port_start=0",
-        *mount_options(plan.mounts),
+        *mount_options(plan),
     ]
 
 
@@ -61,14 +61,17 @@ def limit_options(plan: Plan) -> list[str]:
     ]
 
 
-def mount_options(mounts: tuple[Mount, ...]) -> list[str]:
+def mount_options(plan: Plan) -> list[str]:
     """Version 1.2 silently drops the mount of a directory when a file in it is mounted too."""
-    by_target = {mount.target: mount for mount in mounts}
-    sources = {mount.source for mount in mounts}
+    by_target = {mount.target: mount for mount in plan.mounts}
+    sources = {mount.source for mount in plan.mounts}
+    ours = by_target.get(INSIDE_FILES)
+    unwritten = {ours.source / file.name for file in plan.files} if ours else set()
     found = []
-    for mount in mounts:
-        if mount.source.parent not in sources or not mount.source.is_file():
-            found.append(mount_option(mount))
+    for mount in plan.mounts:
+        is_file = mount.source in unwritten or mount.source.is_file()
+        if not is_file or mount.source.parent not in sources:
+            found.append(mount_option(mount, is_file))
         elif not mount.writable and shows_already(by_target, mount):
             found.append(f"--read-only-path={mount.target}")
         else:
@@ -87,12 +90,12 @@ def shows_already(by_target: dict[Path, Mount], mount: Mount) -> bool:
     return False
 
 
-def mount_option(mount: Mount) -> str:
+def mount_option(mount: Mount, is_file: bool) -> str:
     """Neither form has an escape, and only the first takes a file. It sorts them by depth."""
     paths = set(f"{mount.source}{mount.target}")
     if ":" not in paths:
         return f"--volume={mount.source}:{mount.target}{'' if mount.writable else ':ro'}"
-    if paths.isdisjoint(",=") and not mount.source.is_file():
+    if paths.isdisjoint(",=") and not is_file:
         access = "" if mount.writable else ",readonly"
         return f"--mount=type=bind,source={mount.source},target={mount.target}{access}"
     raise SandboxError(
