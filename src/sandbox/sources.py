@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,15 +19,31 @@ def within(path: Path | str, root: Path | str) -> bool:
     return f"{path}/".startswith(f"{str(root).rstrip('/')}/")
 
 
+def real(path: Path | str) -> Path:
+    """The one spelling of a path by which we compare it with others."""
+    return as_stored(os.path.realpath(path))
+
+
+def as_stored(path: str) -> Path:
+    """macOS ignores case and has two ways to every user's file, neither of which is a link."""
+    if sys.platform == "darwin" and (os.path.isdir(path) or os.path.isfile(path)):
+        descriptor = os.open(path, os.O_EVTONLY)
+        try:
+            path = os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+        finally:
+            os.close(descriptor)
+    return Path(path)
+
+
 def resolve(path: Path, untrusted: Sequence[Path]) -> Path:
     """The real path of an absolute path. A link that lies in an `untrusted` tree is refused."""
-    real, pending, links = "/", str(path).split("/")[::-1], 0
+    done, pending, links = "/", str(path).split("/")[::-1], 0
     while pending:
-        step = os.path.normpath(os.path.join(real, pending.pop()))
+        step = os.path.normpath(os.path.join(done, pending.pop()))
         if not os.path.islink(step):
-            real = step
+            done = step
             continue
-        if any(within(real, root) for root in untrusted):
+        if any(within(done, root) for root in untrusted):
             raise SandboxError(
                 f"Cannot share {printable(path)}: {printable(step)} is a link, "
                 "in a directory that a sandbox can write.",
@@ -37,5 +55,5 @@ def resolve(path: Path, untrusted: Sequence[Path]) -> Path:
         target = os.readlink(step)
         pending += target.split("/")[::-1]
         if target.startswith("/"):
-            real = "/"
-    return Path(real)
+            done = "/"
+    return as_stored(done)

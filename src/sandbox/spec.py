@@ -111,7 +111,7 @@ class Guard(NamedTuple):
 
 
 class File(NamedTuple):
-    """A generated read-only file at `INSIDE_FILES / name`, and at `target` too if given."""
+    """A generated read-only file at `target`, or without one at `INSIDE_FILES / name`."""
 
     name: str
     content: str

@@ -13,7 +13,8 @@ import struct
 
 from . import processes
 
-PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS, MODE_FILTER = 22, 38, 2
+SECCOMP = {"x86_64": 317, "aarch64": 277}
+PR_SET_NO_NEW_PRIVS, SET_MODE_FILTER = 38, 1
 LOAD, AND, JUMP_IF_EQUAL, JUMP_IF_SET, RETURN = 0x20, 0x54, 0x15, 0x45, 0x06
 NUMBER, ARCH, FIRST_ARGUMENT = 0, 4, 16
 ALLOW, FAIL = 0x7FFF0000, 0x00050000
@@ -31,16 +32,22 @@ def apply() -> None:
     # Stopping signals every process in sight, and only process 1 takes the rest with it.
     if os.getpid() != 1:
         raise SystemExit("The engine did not give the container a process namespace of its own.")
-    if os.uname().machine not in ("x86_64", "aarch64"):
+    if os.uname().machine not in SECCOMP:
         raise SystemExit("Containers must be x86-64 or ARM64.")
     processes.prctl(PR_SET_NO_NEW_PRIVS, 1)
     steps = [step for arch, calls in CALLS.items() for step in rules(arch, *calls)]
     steps.append((RETURN, 0, 0, FAIL | errno.ENOSYS))
+    install(steps, 0, "Cannot install a seccomp filter (is the image emulated?)")
+
+
+def install(steps: list[tuple[int, int, int, int]], flags: int, failure: str) -> int:
     code = ctypes.create_string_buffer(b"".join(struct.pack("=HBBI", *step) for step in steps))
     program = struct.pack("HP", len(steps), ctypes.addressof(code))
-    if processes.libc.prctl(PR_SET_SECCOMP, MODE_FILTER, program, 0, 0) != 0:
-        cause = os.strerror(ctypes.get_errno())
-        raise SystemExit(f"Cannot install a seccomp filter (is the image emulated?): {cause}")
+    call = SECCOMP[os.uname().machine]
+    result: int = processes.libc.syscall(call, SET_MODE_FILTER, flags, program)
+    if result < 0:
+        raise SystemExit(f"{failure}: {os.strerror(ctypes.get_errno())}")
+    return result
 
 
 def rules(arch: int, clone: int, unshare: int) -> list[tuple[int, int, int, int]]:

@@ -14,7 +14,8 @@ import os
 import socket
 import struct
 
-from . import processes, wire
+from . import wire
+from .confine import ALLOW, ARCH, JUMP_IF_EQUAL, LOAD, NUMBER, RETURN, install
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,9 +29,7 @@ CALLS = {
     0xC00000B7: {221: False, 281: True},
     0x40000028: {11: False, 387: True},
 }
-SECCOMP = {"x86_64": 317, "aarch64": 277}
-SET_MODE_FILTER, NEW_LISTENER = 1, 8
-LOAD, JUMP_IF_EQUAL, RETURN, ALLOW, NOTIFY = 0x20, 0x15, 0x06, 0x7FFF0000, 0x7FC00000
+NEW_LISTENER, NOTIFY = 8, 0x7FC00000
 RECEIVE, SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
 NOTICE, ANSWER = struct.Struct("=QIIIIQ6Q"), struct.Struct("=QqiI")
 IS_64_BIT, AT_FDCWD, PAGE = 0x80000000, -100, 4096
@@ -83,18 +82,12 @@ class Auditor:
 def install_filter() -> int:
     steps = []
     for arch, calls in CALLS.items():
-        steps += [(LOAD, 0, 0, 4), (JUMP_IF_EQUAL, 0, 1 + 2 * len(calls), arch), (LOAD, 0, 0, 0)]
+        steps += [(LOAD, 0, 0, ARCH), (JUMP_IF_EQUAL, 0, 1 + 2 * len(calls), arch)]
+        steps.append((LOAD, 0, 0, NUMBER))
         for number in calls:
             steps += [(JUMP_IF_EQUAL, 0, 1, number), (RETURN, 0, 0, NOTIFY)]
     steps.append((RETURN, 0, 0, ALLOW))
-    code = ctypes.create_string_buffer(b"".join(struct.pack("=HBBI", *step) for step in steps))
-    program = struct.pack("HP", len(steps), ctypes.addressof(code))
-    call = SECCOMP[os.uname().machine]
-    listener: int = processes.libc.syscall(call, SET_MODE_FILTER, NEW_LISTENER, program)
-    if listener < 0:
-        cause = os.strerror(ctypes.get_errno())
-        raise SystemExit(f"audit.commands needs seccomp user notification (Linux 5.5): {cause}")
-    return listener
+    return install(steps, NEW_LISTENER, "audit.commands needs Linux 5.5 or later")
 
 
 def describe(pid: int, width: int, directory: int, path: int, argv: int) -> dict[str, Any]:

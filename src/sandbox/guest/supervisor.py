@@ -13,7 +13,7 @@ import signal
 import socket
 import time
 
-from . import confine, home, link, network, processes, run, wire
+from . import confine, home, link, network, processes, run, spellings, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ def main() -> None:
         signal.signal(number, signal.SIG_IGN)
     with open(SETUP, "rb") as file:
         setup = json.load(file)
+    spellings.check(setup["root"], setup["guards"])
     Supervisor(setup).serve()
 
 

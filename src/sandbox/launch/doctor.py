@@ -66,7 +66,8 @@ def examine(options: Options) -> Iterator[Finding]:
     ]
     yield from findings
     if all(finding.status != "fail" for finding in findings if finding.check != "image"):
-        with tempfile.TemporaryDirectory(prefix="sandbox-doctor-") as scratch:
+        parent = host.home if engine.remote else None  # some VMs share nothing else
+        with tempfile.TemporaryDirectory(prefix=".sandbox-doctor-", dir=parent) as scratch:
             workspace = discover(Path(scratch).resolve(), host)
             scope = settings.Scope(host, workspace, config, {})
             try:
@@ -80,9 +81,6 @@ def examine(options: Options) -> Iterator[Finding]:
 def engine_finding(engine: Engine) -> Finding:
     traits = ["rootless" if engine.rootless else "rootful", *(["remote"] if engine.remote else [])]
     detail = f"{engine.kind} {engine.version}, {', '.join(traits)}"
-    oldest = detect.OLDEST[engine.kind]
-    if detect.version_of(engine) < oldest:
-        return Finding("engine", "fail", detail, "Upgrade to {}.{} or later.".format(*oldest))
     return Finding("engine", "ok", detail)
 
 
@@ -96,8 +94,6 @@ def limits_finding(engine: Engine, config: Config) -> Finding:
                 "Switch to cgroups v2: boot with `systemd.unified_cgroup_hierarchy=1`; on WSL, "
                 "put `kernelCommandLine = cgroup_no_v1=all` under [wsl2] in .wslconfig."
             )
-        if engine.kind == "apple":
-            fix = "Set it to null: each container is a VM, whose memory bounds it."
         return Finding("limits", "warn", f"{groups}: no limit on {' or '.join(lost)} holds", fix)
     return Finding("limits", "ok", f"{groups}: {', '.join(wanted) or 'none set'}")
 

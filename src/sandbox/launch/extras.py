@@ -13,14 +13,14 @@ from sandbox.config.values import in_home
 from sandbox.errors import SandboxError
 from sandbox.plan.env import INSIDE_TOOLS
 from sandbox.plan.facts import Extras
-from sandbox.sources import resolve, within
+from sandbox.sources import real, resolve, within
 from sandbox.spec import INSIDE, INSIDE_HOME, Engine, Host, Mount, Workspace
 from sandbox.text import printable
 
 
 def observe(host: Host, engine: Engine, workspace: Workspace, config: Config) -> Extras:
     untrusted = [workspace.root, host.dirs.state]
-    untrusted += [spec.source.resolve() for spec in config.mounts if spec.writable]
+    untrusted += [real(spec.source) for spec in config.mounts if spec.writable]
 
     def share(path: Path, target: Path, reason: str, writable: bool = False) -> Mount:
         mount = Mount(resolve(path, untrusted), target, writable, reason)
@@ -83,6 +83,11 @@ def check(host: Host, mount: Mount) -> None:
 
 def tool_paths(host: Host, name: str, untrusted: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
     """Source and target of the executable and, for a uv or pipx tool, of what it runs on."""
+    if host.system != "linux":
+        raise SandboxError(
+            f"The tool {printable(name)} is not built for Linux, so it cannot run inside.",
+            "Take it out of `tools`, and install it with `sandbox shell`.",
+        )
     found = which(in_home(name, host.home), path=host.environ.get("PATH"))
     if not found:
         raise SandboxError(

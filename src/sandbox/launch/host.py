@@ -10,7 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
-from sandbox.sources import within
+from sandbox.sources import real, within
 from sandbox.spec import Dirs, Host
 
 # crun refuses to run exactly when this file is not empty.
@@ -19,7 +19,9 @@ HYBRID_CONTROLLERS = Path("/sys/fs/cgroup/unified/cgroup.controllers")
 
 def observe() -> Host:
     ours = platformdirs.PlatformDirs("sandbox")
-    dirs = (ours.user_config_dir, ours.user_state_dir, ours.user_cache_dir)
+    config, state = ours.user_config_dir, ours.user_state_dir
+    # On macOS the two are one directory, and only the state must be kept from every mount.
+    dirs = (config, f"{state}/state" if state == config else state, ours.user_cache_dir)
     try:
         user = pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
@@ -29,8 +31,8 @@ def observe() -> Host:
         uid=os.getuid(),
         gid=os.getgid(),
         user=user,
-        home=Path.home().resolve(),
-        dirs=Dirs(*(Path(os.path.realpath(path)) for path in dirs)),
+        home=real(Path.home()),
+        dirs=Dirs(*(real(path) for path in dirs)),
         environ=dict(os.environ),
         system=sys.platform,
         wsl="microsoft" in os.uname().release.lower(),

@@ -22,7 +22,6 @@ from typing import NamedTuple
 
 from sandbox import nofollow
 from sandbox.engine import calls, detect, image
-from sandbox.engine.argv import render
 from sandbox.errors import SandboxError
 from sandbox.guest import wire
 from sandbox.launch import auth, guards, link, mountpoints, network, registry
@@ -59,11 +58,11 @@ class Keeper:
         self.engine_gone = threading.Event()
         self.complaint = b""
 
-    def keep(self, idle: float | None) -> None:
+    def keep(self, argv: list[str], idle: float | None) -> None:
         signal.signal(signal.SIGTERM, lambda *_: self.endings.put(Ending(STOPPED)))
         with ExitStack() as serving:
             serving.enter_context(guards.watching(self.launch, self.abort))
-            self.start_engine()
+            self.start_engine(argv)
             in_background(self.watch_launcher)
             ending = Ending()
             try:  # the gateway loads while the container starts
@@ -87,10 +86,8 @@ class Keeper:
         self.release_launcher()
         self.clear_up()
 
-    def start_engine(self) -> None:
-        plan, facts = self.launch.plan, self.launch.facts
-        stdio = subprocess.PIPE if plan.link == "stdio" else subprocess.DEVNULL
-        argv = render(plan, facts.engine, facts.host)
+    def start_engine(self, argv: list[str]) -> None:
+        stdio = subprocess.PIPE if self.launch.plan.link == "stdio" else subprocess.DEVNULL
         self.engine = subprocess.Popen(argv, stdin=stdio, stdout=stdio, stderr=subprocess.PIPE)
         in_background(self.watch_engine)
         if self.engine.stdin and self.engine.stdout:

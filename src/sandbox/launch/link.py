@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sandbox.errors import SandboxError
 from sandbox.guest import wire
 from sandbox.plan.build import link_dir
 from sandbox.spec import Run
@@ -40,6 +42,10 @@ def address(path: Path) -> Iterator[str]:
     if len(bytes(path)) <= MAX_ADDRESS:
         yield str(path)
         return
+    if sys.platform != "linux":
+        raise SandboxError(
+            f"The path {path} is too long for a socket.", "Set XDG_STATE_HOME to a shorter one."
+        )
     directory = os.open(path.parent, os.O_RDONLY)
     try:
         yield f"/proc/self/fd/{directory}/{path.name}"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import sandbox
 from sandbox.agents import facts as agent_facts
 from sandbox.config.schema import Config
-from sandbox.engine import image
+from sandbox.engine import certs, image
 from sandbox.engine.detect import detect
 from sandbox.launch import extras
 from sandbox.launch.settings import Scope, scope
@@ -33,6 +33,7 @@ class Launch(NamedTuple):
 
 def prepare(scope: Scope) -> Launch:
     host, workspace, config, _ = scope
+    config = certs.with_variable(host, config)
     engine = detect(host, config)
     facts = Facts(
         host=host,

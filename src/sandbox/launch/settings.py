@@ -15,6 +15,7 @@ from sandbox.config.values import one_of
 from sandbox.errors import SandboxError
 from sandbox.launch import host as machine
 from sandbox.launch.options import Options
+from sandbox.sources import real
 from sandbox.spec import Host, Workspace
 from sandbox.text import printable
 from sandbox.workspace.discover import discover
@@ -31,7 +32,7 @@ def locate(options: Options) -> tuple[Host, Workspace]:
     """For commands that must work whatever the config files hold."""
     host = machine.observe()
     try:
-        cwd = Path(os.path.expanduser(options.dir or ".")).resolve(strict=True)
+        cwd = real(os.path.expanduser(options.dir or "."))
         os.close(os.open(cwd, os.O_DIRECTORY))
     except OSError as error:
         raise SandboxError(

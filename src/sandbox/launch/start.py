@@ -11,12 +11,13 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from sandbox import store
 from sandbox.engine import detect, image
+from sandbox.engine.argv import render
 from sandbox.launch import git, link, mountpoints, registry
 from sandbox.launch.daemon import detach
 from sandbox.launch.join import fingerprint
 from sandbox.launch.keeper import Keeper, discard
 from sandbox.launch.prepare import Launch
-from sandbox.plan.build import empty_dir, files_dir, link_dir
+from sandbox.plan.build import empty_dir, file_path, files_dir, link_dir
 from sandbox.sources import within
 
 
@@ -30,11 +31,12 @@ def started(
     `idle`, sending DETACH keeps the sandbox until it has been unused for that many seconds.
     """
     facts, run = launch.facts, launch.facts.run
+    argv = render(launch.plan, facts.engine, facts.host)
     require_image(launch, say)
     git.prepare(launch)
     try:
         with ExitStack() as client:
-            lifeline = client.enter_context(fork_keeper(launch, idle, client))
+            lifeline = client.enter_context(fork_keeper(launch, argv, idle, client))
             try:
                 yield lifeline
             finally:
@@ -59,7 +61,9 @@ def require_image(launch: Launch, say: Callable[[str], None]) -> None:
         store.save(note, {"image": name})
 
 
-def fork_keeper(launch: Launch, idle: float | None, client: ExitStack) -> socket.socket:
+def fork_keeper(
+    launch: Launch, argv: list[str], idle: float | None, client: ExitStack
+) -> socket.socket:
     facts, run, workspace = launch.facts, launch.facts.run, launch.facts.workspace
     store.make_dir(registry.clients(run))
     with ExitStack() as keepers:  # the keeper inherits these, and we let go of them
@@ -90,7 +94,7 @@ def fork_keeper(launch: Launch, idle: float | None, client: ExitStack) -> socket
         def keep() -> None:
             os.chdir("/")
             registry.save(record._replace(pid=os.getpid()))
-            Keeper(launch, listeners, far_end).keep(idle)
+            Keeper(launch, listeners, far_end).keep(argv, idle)
 
         descriptors = [alive, *(end.fileno() for end in (*listeners, far_end))]
         detach(keep, run.dir / "keeper.log", keep=descriptors)
@@ -102,7 +106,7 @@ def lay_out(launch: Launch) -> None:
     for directory in (files_dir(run), link_dir(run), empty_dir(run)):
         directory.mkdir()
     for file in launch.plan.files:
-        path = files_dir(run) / file.name
+        path = file_path(run, file)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(os.fsencode(file.content))
         path.chmod(0o555 if file.executable else 0o444)

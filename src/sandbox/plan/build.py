@@ -12,6 +12,7 @@ from sandbox.engine.labels import labels
 from sandbox.guest.wire import LINK_DIR
 from sandbox.plan import agent, dns, env, git, guards, mounts, network, runtime
 from sandbox.plan.facts import Facts
+from sandbox.sources import within
 from sandbox.spec import INSIDE, INSIDE_FILES, INSIDE_HOME, File, Mount, Part, Plan, Run
 from sandbox.text import printable
 
@@ -27,6 +28,12 @@ NETWORKS: dict[str, Literal["engine", "host"]] = {"open": "engine", "host": "hos
 
 def files_dir(run: Run) -> Path:
     return run.dir / "files"
+
+
+def file_path(run: Run, file: File) -> Path:
+    """Those that are mounted singly lie apart: Apple's engine cannot mount both a file and its
+    directory."""
+    return (run.dir / "placed" if file.target or file is HIDDEN else files_dir(run)) / file.name
 
 
 def link_dir(run: Run) -> Path:
@@ -53,16 +60,21 @@ def make_plan(facts: Facts, config: Config) -> Plan:
     text = instructions(facts, parts)
     parts.append(agent.part(facts, config, text))
     audit = {"fail_closed": config.audit.fail_closed} if config.audit.commands else None
-    setup = {"link": link, "audit": audit, **merged(part.setup for part in parts)}
+    all_guards = tuple(guard for part in parts for guard in part.guards)
+    root = facts.workspace.root
+    in_tree = [
+        str(g.path) for g in all_guards if within(g.path, root) and not facts.workspace.isolated
+    ]
+    setup: dict[str, object] = {"link": link, "audit": audit, "root": str(root), "guards": in_tree}
+    setup |= merged(part.setup for part in parts)
     files = (
         *(file for part in parts for file in part.files),
         HIDDEN,
         File("instructions.md", text, "the agent's instructions"),
         File("setup.json", json.dumps(setup), "the guest's settings"),
     )
-    all_guards = tuple(guard for part in parts for guard in part.guards)
     ours = [mount for part in parts for mount in part.mounts]
-    ours += [Mount(files_dir(run) / f.name, f.target, False, f.reason) for f in files if f.target]
+    ours += [Mount(file_path(run, f), f.target, False, f.reason) for f in files if f.target]
     return Plan(
         name=f"sandbox-{facts.workspace.store.name}-{run.id}",
         labels=labels(host.dirs, facts.workspace.slot),
@@ -74,7 +86,7 @@ def make_plan(facts: Facts, config: Config) -> Plan:
         groups=facts.extras.groups,
         limits=limits,
         mounts=mounts.arrange(
-            ours, facts.extras.mounts, all_guards, files_dir(run) / HIDDEN.name, empty_dir(run)
+            ours, facts.extras.mounts, all_guards, file_path(run, HIDDEN), empty_dir(run)
         ),
         guards=all_guards,
         files=files,
