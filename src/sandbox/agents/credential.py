@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from sandbox.agents.userfiles import loads_table
 from sandbox.errors import SandboxError
 from sandbox.text import printable
 
@@ -93,7 +93,6 @@ def claims(token: str) -> dict[str, Any]:
     from base64 import urlsafe_b64decode
 
     try:
-        payload = json.loads(urlsafe_b64decode(token.split(".")[1] + "=="))
+        return loads_table(urlsafe_b64decode(token.split(".")[1] + "=="))
     except (ValueError, IndexError):
         return {}
-    return payload if isinstance(payload, dict) else {}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sandbox import agents
-from sandbox.agents import shares, skills
+from sandbox.agents import shares
 from sandbox.agents.credential import Credential, address
 from sandbox.agents.profile import Profile, Share
 from sandbox.agents.shares import Shared
@@ -44,7 +44,7 @@ def observe(host: Host, workspace: Workspace, config: Config) -> AgentFacts:
         *profiles[0].places(user).shares,
         *(
             Share("skills", library, profile.skills)
-            for library in skills.libraries(host, workspace).values()
+            for library in shares.libraries(host, workspace).values()
             for profile in profiles
         ),
     ]

@@ -12,6 +12,8 @@ from sandbox.agents.userfiles import Json, UserFiles
 from sandbox.guest.oneshot import one_shot
 from sandbox.spec import File, Host
 
+LOCAL_WORDS = ("-h", "--help", "-v", "-V", "--version", "help", "mcp", "features", "completion")
+
 
 class Share(NamedTuple):
     """A file or directory of the user's that the agent also finds inside."""
@@ -57,7 +59,7 @@ class Login(NamedTuple):
     hosts: tuple[str, ...]
     result: str | None  # the file that it leaves in the home, or None if it prints a token
     callback: int | None = None  # the port that the browser comes back to
-    device_flag: str | None = None
+    without_browser: tuple[str, ...] = ()  # the flags with which none does
 
 
 class Profile(ABC):
@@ -90,8 +92,8 @@ class Profile(ABC):
     def interactive(self, args: Sequence[str], resume: bool) -> list[str]: ...
 
     @abstractmethod
-    def keep(self, result: bytes) -> Json:
-        """What to store of a login's result. Raises ValueError if it holds nothing of use."""
+    def keep(self, result: bytes, earlier: Json) -> Json:
+        """What to store after a login. Raises ValueError if its result is of no use."""
 
     def saved_login(self, host: Host) -> Path:
         """Where `sandbox login` keeps its result."""
@@ -100,6 +102,9 @@ class Profile(ABC):
     def is_session(self, args: Sequence[str]) -> bool:
         """Whether the arguments leave it to us which conversation opens."""
         return set(self.standalone.split()).isdisjoint(arg.partition("=")[0] for arg in args)
+
+    def needs_model(self, args: Sequence[str]) -> bool:
+        return not args or args[0] not in LOCAL_WORDS
 
     def command(self, args: Sequence[str], *, resume: bool, home: Path, cwd: Path) -> list[str]:
         """The TUI, or whichever of the agent's subcommands `args` names."""

@@ -11,7 +11,7 @@ from sandbox import store
 from sandbox.agents.profile import Share
 from sandbox.agents.userfiles import UserFiles
 from sandbox.sources import within
-from sandbox.spec import INSIDE, Mount
+from sandbox.spec import INSIDE, Host, Mount, Workspace
 from sandbox.text import printable
 
 INSIDE_SHARES = INSIDE / "share"
@@ -22,6 +22,12 @@ class Shared(NamedTuple):
     links: dict[str, str]  # a place in the home, and the path inside that it leads to
     texts: dict[str, str]  # a place in the home, and the text to put there
     withheld: list[str]
+
+
+def libraries(host: Host, workspace: Workspace | None) -> dict[str, Path]:
+    """Where imported skills are kept. Of two with one name, the later library's is used."""
+    local = {"workspace": workspace.store / "skills"} if workspace else {}
+    return {"user": host.dirs.config / "skills", **local}
 
 
 def gather(user: UserFiles, root: Path, shares: Iterable[Share]) -> Shared:

@@ -62,6 +62,12 @@ def unusable(path: Path, why: str) -> SandboxError:
     return SandboxError(f"Cannot read {printable(path)}: {why}.", "Repair it, or move it away.")
 
 
+def loads_table(data: bytes) -> Json:
+    """The JSON object; empty if the data is none, or holds something else. Raises ValueError."""
+    value = json.loads(data or b"{}")
+    return value if isinstance(value, dict) else {}
+
+
 def table(value: Mapping[str, Any], *keys: str) -> Json:
     """The table under those keys; empty if something else is there."""
     found: Any = value

@@ -38,6 +38,7 @@ COMMANDS = {
     "config": ("config", "Show the effective settings, or where they are read from."),
     "trust": ("trust", "Accept what this workspace's .sandbox.yaml loosens."),
     "image": ("image", "Build or pull the image."),
+    "skills": ("skills", "Import skills for every agent, or list them."),
     "cron": ("cron", "Run the agent on a schedule."),
     "doctor": ("doctor", "Check the set-up, and say how to fix it."),
     "completion": ("completion", "Print the completion script for bash, zsh or fish."),

@@ -17,7 +17,7 @@ import h11
 
 from sandbox import store
 from sandbox.agents.credential import address
-from sandbox.agents.userfiles import Json, only, string, table
+from sandbox.agents.userfiles import Json, loads_table, only, string, table
 from sandbox.errors import SandboxError
 from sandbox.gateway.broker_upstream import Outbound, authority
 from sandbox.text import printable
@@ -48,7 +48,7 @@ def renew(login: Path, stale: str, outbound: Outbound) -> None:
 
 def renew_here(login: Path, stale: str, outbound: Outbound) -> None:
     with store.locked(login.with_name("auth.lock")):
-        tokens = table(read(login), "tokens")
+        tokens = table(loads_table(login.read_bytes()), "tokens")
         if string(tokens, "access_token") != stale:
             return  # somebody else was first
         if not string(tokens, "refresh_token"):
@@ -61,9 +61,9 @@ def renew_here(login: Path, stale: str, outbound: Outbound) -> None:
             raise SandboxError("The ChatGPT login has expired or was revoked.", LOG_IN)
         if status != 200:
             raise ConnectionError(f"the login server answered {status}")
-        answer = only(table({"": json.loads(body)}, ""), "id_token access_token refresh_token")
+        answer = only(loads_table(body), "id_token access_token refresh_token")
         with store.locked(login.with_suffix(".json.lock")):
-            auth = read(login)
+            auth = loads_table(login.read_bytes())
             if table(auth, "tokens") == tokens:  # or the user has logged in or out meanwhile
                 auth["tokens"] |= {name: value for name, value in answer.items() if value}
                 auth["last_refresh"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
@@ -77,11 +77,6 @@ def revoke(token: str, outbound: Outbound) -> bool:
         return post("revoke", request, outbound)[0] == 200
     except (OSError, h11.ProtocolError):
         return False
-
-
-def read(login: Path) -> Json:
-    auth: Json = json.loads(login.read_bytes())
-    return auth
 
 
 def post(endpoint: str, fields: Json, outbound: Outbound) -> tuple[int, bytes]:

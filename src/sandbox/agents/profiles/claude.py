@@ -186,7 +186,7 @@ class Claude(Profile):
                         return True
         return False
 
-    def keep(self, result: bytes) -> Json:
+    def keep(self, result: bytes, earlier: Json) -> Json:
         token = "".join(result.decode().split())  # a terminal wraps it
         if not re.fullmatch(r"sk-ant-oat[\w-]+", token, re.ASCII):
             raise ValueError("it does not look like one from `claude setup-token` (sk-ant-oat...)")

@@ -10,7 +10,7 @@ from sandbox.agents import chatgpt, mcp
 from sandbox.agents.credential import OPENAI, Credential
 from sandbox.agents.formats import dump_toml, load_toml
 from sandbox.agents.profile import Brief, Login, Places, Profile, Setup, Share
-from sandbox.agents.userfiles import Json, UserFiles, only, string, table
+from sandbox.agents.userfiles import Json, UserFiles, loads_table, only, string, table
 from sandbox.errors import SandboxError
 from sandbox.spec import File
 from sandbox.text import printable
@@ -52,7 +52,11 @@ class Codex(Profile):
     )
     skills = ".agents/skills"
     login = Login(
-        ("codex", "login"), ("auth.openai.com",), ".codex/auth.json", 1455, "--device-auth"
+        ("codex", "login"),
+        ("auth.openai.com",),
+        ".codex/auth.json",
+        1455,
+        ("--device-auth", "--with-api-key"),
     )
 
     def places(self, user: UserFiles) -> Places:
@@ -172,8 +176,8 @@ class Codex(Profile):
         chosen = {YOLO, "--yolo", "-a", "--ask-for-approval"} & {a.partition("=")[0] for a in args}
         return ["codex", *([] if chosen else [YOLO]), *["resume", "--last"] * resume, *args]
 
-    def keep(self, result: bytes) -> Json:
-        auth = table({"": json.loads(result)}, "")
+    def keep(self, result: bytes, earlier: Json) -> Json:
+        auth = loads_table(result)
         if not string(auth, "OPENAI_API_KEY") and not string(table(auth, "tokens"), "access_token"):
             raise ValueError("it holds neither a key nor a ChatGPT login")
         return only(auth, "auth_mode OPENAI_API_KEY tokens last_refresh")

@@ -13,7 +13,7 @@ from sandbox.agents import mcp
 from sandbox.agents.credential import ANTHROPIC, OPENAI, Credential, anthropic_url
 from sandbox.agents.formats import load_jsonc
 from sandbox.agents.profile import Brief, Login, Places, Profile, Setup, Share
-from sandbox.agents.userfiles import Json, UserFiles, moment, only, string, table
+from sandbox.agents.userfiles import Json, UserFiles, loads_table, moment, only, string, table
 from sandbox.spec import INSIDE_FILES, File
 
 CONFIG = ".config/opencode"
@@ -201,12 +201,12 @@ class OpenCode(Profile):
                     return True
         return False
 
-    def keep(self, result: bytes) -> Json:
-        auth = table({"": json.loads(result)}, "")
+    def keep(self, result: bytes, earlier: Json) -> Json:
+        auth = loads_table(result)
         keys = {name: auth[name] for name in auth if table(auth, name).get("type") == "api"}
         if not keys:
             raise ValueError("it holds no API key, and only those can be brokered for OpenCode")
-        return keys
+        return earlier | keys
 
 
 PROFILE = OpenCode()
