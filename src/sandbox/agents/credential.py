@@ -41,6 +41,7 @@ class Credential(NamedTuple):
     headers: Mapping[str, str] = {}  # sent with it, and as secret as it is
     expires: float | None = None
     login: Path | None = None  # the ChatGPT login that the broker renews
+    required: bool = False  # the user's model needs it, so no other credential will do
     details: Mapping[str, Any] = {}  # for the profile's own use
 
     def __repr__(self) -> str:

@@ -92,6 +92,8 @@ def usable(profile: Profile, user: UserFiles, auth: str) -> tuple[Credential, ..
             served.append(credential)
             continue
         refusals.append(SandboxError(problem, fix))
+        if credential.required:
+            raise refusals[-1]
     if served:
         return tuple(served)
     missing = SandboxError(f"{profile.title} has no credential.", f"R{others[1:]}")

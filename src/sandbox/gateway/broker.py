@@ -52,7 +52,7 @@ class Broker:
         self, token: str, find: Callable[[str], Credential | None], outbound: Outbound
     ) -> None:
         self.token, self.find, self.outbound = token.encode(), find, outbound
-        self.renewed: set[str] = set()  # tokens that came of a rejection; theirs is final
+        self.remedy = ("", 0.0)  # the last token that came of a rejection, and when
 
     def serve(self, stream: socket.socket, log: AuditLog) -> None:
         exchange = Exchange(self, Peer(stream, "server"), log)
@@ -89,6 +89,15 @@ class Broker:
         if not found:
             raise Refusal(403, "this sandbox has no credential for that agent and provider")
         return found
+
+    def recover(self, route: str, rejected: str) -> Refusal:
+        """Renew a login that the provider rejects, unless that has just been tried."""
+        token, when = self.remedy
+        if rejected == token and time.monotonic() < when + RENEW_WITHIN:
+            return Refusal(400, "The ChatGPT login is rejected. On the host: Run `sandbox login`.")
+        self.remedy = self.credential(route, rejected).secret, time.monotonic()
+        # The body has been streamed and is gone, so the agent has to send it again.
+        return Refusal(500, "the login has been renewed; try again")
 
 
 def is_due(credential: Credential) -> bool:
@@ -155,11 +164,8 @@ class Exchange:
         status = response.status_code
         if 300 <= status < 400:
             raise Refusal(400, "the model provider sent a redirect; correct its base URL")
-        if status == 401 and credential.login and credential.secret not in self.broker.renewed:
-            fresh = self.broker.credential(target["route"], rejected=credential.secret)
-            self.broker.renewed.add(fresh.secret)
-            # The body has been streamed and is gone, so the agent has to send it again.
-            raise Refusal(500, "the login has been renewed; try again")
+        if status == 401 and credential.login:
+            raise self.broker.recover(target["route"], credential.secret)
         headers = [(k, redact(v, credential)) for k, v in forwarded(response.headers)]
         if status >= 400:  # some providers quote the key that they reject
             headers = [h for h in headers if h[0] not in (b"content-length", b"transfer-encoding")]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import select
+import os
+import selectors
 import socket
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from ssl import SSLContext
 
 CHUNK = 64 << 10
+SYSTEM_ROOTS = "/etc/ssl/cert.pem"  # macOS's; python.org's Python starts with no roots there
 
 
 class Peer:
@@ -32,7 +34,7 @@ class Peer:
     def receive(self, watched: Peer | None = None) -> object:
         """The next event. Stops waiting if `watched` hangs up, so that a cancelled turn ends."""
         while (event := self.http.next_event()) is h11.NEED_DATA:
-            # A read takes a whole TLS record, so no data hides from `poll`.
+            # A read takes a whole TLS record, so no data hides from the selector.
             woken = watched and self.stream.fileno() not in readable(None, self, watched)
             if watched and woken and not watched.stream.recv(1, socket.MSG_PEEK):
                 raise ConnectionAbortedError("the client left")
@@ -60,10 +62,10 @@ class Peer:
 
 
 def readable(timeout: int | None, *peers: Peer) -> list[int]:
-    poll = select.poll()
-    for peer in peers:
-        poll.register(peer.stream, select.POLLIN)
-    return [descriptor for descriptor, _ in poll.poll(timeout)]
+    with selectors.DefaultSelector() as selector:
+        for peer in peers:
+            selector.register(peer.stream, selectors.EVENT_READ)
+        return [key.fd for key, _ in selector.select(timeout)]
 
 
 class Outbound(NamedTuple):
@@ -86,6 +88,8 @@ def trust(extra_pem: str) -> SSLContext:
     import ssl
 
     context = ssl.create_default_context()
+    if os.path.exists(SYSTEM_ROOTS):
+        context.load_verify_locations(SYSTEM_ROOTS)
     if extra_pem:
         context.load_verify_locations(cadata=extra_pem)
     return context

@@ -14,7 +14,9 @@ from sandbox.agents.credential import ANTHROPIC, OPENAI, Credential, anthropic_u
 from sandbox.agents.formats import load_jsonc
 from sandbox.agents.profile import Brief, Login, Places, Profile, Setup, Share
 from sandbox.agents.userfiles import Json, UserFiles, loads_table, moment, only, string, table
+from sandbox.errors import SandboxError
 from sandbox.spec import INSIDE_FILES, File
+from sandbox.text import printable
 
 CONFIG = ".config/opencode"
 DATA = ".local/share/opencode"
@@ -88,11 +90,18 @@ class OpenCode(Profile):
             for auth in [user.parse(path)]
             for name in auth
         }
-        return tuple(
-            credential
+        chosen = string(config, "model").partition("/")[0]
+        found = tuple(
+            credential._replace(required=name == chosen)
             for name in {**PROVIDERS, **table(config, "provider"), **logins}
             for credential in self.provider(user, config, name, *logins.get(name, (Path(), {})))
         )
+        if chosen and not any(credential.required for credential in found):
+            raise SandboxError(
+                f"OpenCode's model is from {printable(chosen)}, and no key for that was found.",
+                "Run `sandbox --agent opencode login`, or set `auth: none` and use `pass_env`.",
+            )
+        return found
 
     def provider(
         self, user: UserFiles, config: Json, name: str, path: Path, login: Json
@@ -178,6 +187,8 @@ class OpenCode(Profile):
             chosen = {"options": {key: value for key, value in options.items() if value}}
             config["provider"][one.provider] = one.details["provider"] | chosen
             config |= one.details.get("config", {})
+        if brief.credentials:  # or the TUI picks a free hosted model, and sends the code there
+            config.setdefault("enabled_providers", list(config["provider"]))
         files = [File("opencode/opencode.json", json.dumps(config), "OpenCode's settings")]
         if logins:
             files.append(File("opencode/auth.json", json.dumps(logins), "access tokens"))

@@ -1,0 +1,286 @@
+"""Finding the user's credentials and set-up, and what of them reaches a sandbox."""
+
+import json
+import os
+import tomllib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from issuer import jwt
+
+from sandbox import agents
+from sandbox.agents import facts, formats, mcp, skillfolders
+from sandbox.config.schema import Config, Share
+from sandbox.errors import SandboxError
+from sandbox.guest import home as guest_home
+from sandbox.spec import Dirs, Host, Workspace
+
+LOGIN = json.dumps({"tokens": {"access_token": jwt(exp=1), "refresh_token": "r"}})
+SKILL = "---\nname: one\ndescription: A skill.\n---\n"
+quick = settings(derandomize=True, max_examples=60, database=None, deadline=None)
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(text.encode())
+
+
+@pytest.fixture
+def observe(tmp_path):
+    def observe(files=(), env=(), **config):
+        write(tmp_path, dict(files))
+        dirs = Dirs(*(tmp_path / name for name in ("config", "state", "cache")))
+        root = tmp_path / "project"
+        workspace = Workspace(root, root, None, dirs.state / "store")
+        return facts.observe(
+            Host(1, 1, "u", tmp_path, dirs, dict(env)), workspace, Config(**config)
+        )
+
+    return observe
+
+
+@pytest.mark.parametrize(
+    ("agent", "files", "env", "expected"),
+    [
+        ("codex", {}, {"OPENAI_API_KEY": " k\n"}, ("API key", "https://api.openai.com/v1", "k")),
+        (
+            "codex",
+            {".codex/auth.json": '\ufeff{"OPENAI_API_KEY": "file"}'},
+            {"OPENAI_API_KEY": "k"},
+            ("API key", "https://api.openai.com/v1", "file"),
+        ),
+        (
+            "codex",
+            {".codex/auth.json": LOGIN},
+            {"OPENAI_API_KEY": "k"},
+            ("ChatGPT login", "https://chatgpt.com/backend-api/codex"),
+        ),
+        (
+            "codex",
+            {".codex/auth.json": LOGIN},
+            {"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": "http://a.test/v1"},
+            ("API key", "http://a.test/v1", "k"),
+        ),
+        (
+            "codex",
+            {
+                ".codex/config.toml": 'model_provider="a"\nmodel_providers.a.base_url="http://a.test"'
+            },
+            {"OPENAI_API_KEY": "k"},
+            ("no key", "http://a.test", ""),
+        ),
+        (
+            "claude",
+            {".claude/settings.json": '{"env": {"ANTHROPIC_BASE_URL": "https://a.test/x/"}}'},
+            {"ANTHROPIC_AUTH_TOKEN": "t"},
+            ("token", "https://a.test/x/v1", "t"),
+        ),
+        (
+            "claude",
+            {".claude/.credentials.json": '{"claudeAiOauth": {"accessToken": "a"}}'},
+            {"OPENAI_API_KEY": "k"},
+            ("Claude subscription", "https://api.anthropic.com/v1", "a"),
+        ),
+        (
+            "opencode",
+            {".local/share/opencode/auth.json": '{"openrouter": {"type": "api", "key": "k"}}'},
+            {},
+            ("API key", "https://openrouter.ai/api/v1", "k"),
+        ),
+    ],
+)
+def test_which_credential_is_used(observe, agent, files, env, expected):
+    [found] = observe(files, env, agent=agent).agents[0].credentials
+    assert (found.kind, found.base_url, found.secret)[: len(expected)] == expected
+
+
+@pytest.mark.parametrize(
+    ("config", "files", "env", "message"),
+    [
+        ({"agent": "claude"}, {}, {"OPENAI_API_KEY": "k"}, "sandbox --agent claude login"),
+        ({"agent": "claude"}, {}, {"CLAUDE_CODE_USE_BEDROCK": "1"}, "auth: none"),
+        ({"auth": "mount"}, {".codex/auth.json": LOGIN}, {}, "auth: broker"),
+        (
+            {"agent": "opencode"},
+            {".config/opencode/opencode.json": '{"model": "google/a"}'},
+            {"OPENAI_API_KEY": "k"},
+            "no key for that",
+        ),
+        (
+            {"agent": "opencode"},
+            {
+                ".config/opencode/opencode.json": '{"model": "google/a"}',
+                ".local/share/opencode/auth.json": '{"google": {"type": "api", "key": "g"}}',
+            },
+            {"OPENAI_API_KEY": "k"},
+            "auth: mount",
+        ),
+        ({}, {".codex/config.toml": "model ="}, {}, "config.toml"),
+        ({}, {".codex/auth.json": "[]"}, {}, "auth.json"),
+        ({}, {}, {"OPENAI_API_KEY": "secret\r\nX: y"}, "one line"),
+        ({}, {}, {"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": "http://u:secret@a.test"}, "not valid"),
+    ],
+)
+def test_what_cannot_be_served_names_the_way_that_works(observe, config, files, env, message):
+    [agent] = observe(files, env, **config).agents
+    assert agent.credentials == () and message in str(agent.problem)
+    assert "secret" not in str(agent.problem)
+
+
+@pytest.mark.parametrize("switch", ["skills", "prompts", "settings"])
+def test_each_share_has_its_own_switch(observe, switch):
+    places = {"skills": "skills/a", "prompts": "prompts/b.md", "settings": "AGENTS.md"}
+    files = {f".codex/{place}": "text" for place in places.values()}
+    found = observe(files | {".codex/config.toml": 'model="m"'}, share=Share(**{switch: False}))
+    del places[switch]
+    assert {*found.shared.links, *found.shared.texts} == {f".codex/{p}" for p in places.values()}
+    assert ("model" in found.agents[0].settings) == (switch != "settings")
+
+
+def test_only_the_users_own_links_choose_what_is_shared(observe, tmp_path):
+    write(tmp_path, {"dotfiles/a/SKILL.md": SKILL, "private/key": "", ".codex/skills/.system": ""})
+    skills = tmp_path / ".codex/skills"
+    (skills / "a").symlink_to(tmp_path / "dotfiles/a")
+    (skills / "a/deeper").symlink_to(tmp_path / "private")
+    (skills / "home").symlink_to(tmp_path)
+    (skills / "dangling").symlink_to(tmp_path / "nowhere")
+    shared = observe().shared
+    assert set(shared.mounts) == {skills, tmp_path / "dotfiles/a"}
+    assert list(shared.links) == [".codex/skills/a"]
+
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/skill").symlink_to(tmp_path / "private")
+    (skills / "b").symlink_to(tmp_path / "project/skill")
+    with pytest.raises(SandboxError, match="a sandbox can write"):
+        observe()
+
+
+@pytest.mark.parametrize(
+    ("server", "kept"),
+    [
+        ({"command": "npx", "args": ["-y", "@modelcontextprotocol/server-filesystem", "."]}, True),
+        ({"command": ["uvx", "mcp-server-git@2025.1.14"]}, True),
+        ({"url": "https://a.test/mcp", "headers": {"Authorization": "Bearer ${TOKEN}"}}, True),
+        ({"command": "x", "env": {"A": "hunter2"}, "oauth": {"clientSecret": "hunter2"}}, True),
+        ({"url": "https://a.test/mcp", "http_headers": {"X-Key": "hunter2"}}, False),
+        ({"url": "https://a.test/mcp?k=hunter2"}, False),
+        ({"url": "https://a.test/s/hunter2aB3dE6gH9jK2mN5pQ8sT1/mcp"}, False),
+        ({"command": "x", "args": ["--api-key", "hunter2"]}, False),
+        ({"command": "x", "args": ["postgres://me:hunter2@db.test/a"]}, False),
+        ({"command": "docker", "args": ["run", "-e", "GITHUB_PAT=hunter2", "x"]}, False),
+    ],
+)
+def test_mcp_definitions_come_without_their_secrets(server, kept):
+    servers, withheld = mcp.without_secrets({"one": server}, lambda one, names: one | {"n": names})
+    assert ("one" in servers) == kept and (kept or withheld)
+    assert "hunter2" not in str((servers, withheld))
+
+
+@pytest.mark.parametrize(
+    ("agent", "args", "expected"),
+    [
+        ("codex", ["-m", "x"], "codex YOLO resume --last -m x"),
+        ("codex", ["mcp", "list"], "codex YOLO mcp list"),
+        ("codex", ["--yolo"], "codex resume --last --yolo"),
+        ("claude", [], "claude YOLO"),
+        ("opencode", [], "opencode --auto"),
+        ("opencode", ["serve"], "opencode serve"),
+    ],
+)
+def test_command_lines_on_an_empty_history(tmp_path, agent, args, expected):
+    argv = agents.get(agent).command(args, resume=True, home=tmp_path, cwd=tmp_path)
+    assert " ".join("YOLO" if "dangerously" in word else word for word in argv) == expected
+
+
+def test_words_after_two_dashes_are_not_translated():
+    argv = agents.get("opencode").exec_command(["--json", "--", "--json"], model="m")
+    assert argv[3:] == ["--model=m", "--format=json", "--", "--json"]
+
+
+def tables(*leaves):
+    values = st.recursive(
+        st.one_of(st.text(), st.integers(), st.booleans(), st.floats(allow_nan=False), *leaves),
+        lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+        max_leaves=8,
+    )
+    return st.dictionaries(st.text(), values, max_size=4)
+
+
+@quick
+@given(tables(st.dates(), st.datetimes(), st.just("\x7f\U0001f600")))
+def test_toml_round_trip(table):
+    assert tomllib.loads(formats.dump_toml(table)) == table
+
+
+@quick
+@given(tables(st.just('//x /* ,] "\\')))
+def test_jsonc_ignores_comments_and_trailing_commas_but_not_in_strings(table):
+    text = f'// "one\r\n{{"a": /* , */ {json.dumps(table)}, // two\n}}'
+    assert formats.load_jsonc(text) == {"a": table}
+
+
+def test_the_home_follows_the_hosts_settings_and_keeps_changes_made_inside(tmp_path):
+    def start(values):
+        guest_home.update({"links": {}, "seeds": {"s.json": values}}, str(tmp_path), True)
+        return json.loads((tmp_path / "s.json").read_text())
+
+    (tmp_path / ".sandbox").mkdir()
+    host = {"model": "a", "servers": {"one": {"command": "x"}}}
+    assert start(host) == host
+    inside = {"model": "b", "servers": {"one": {"command": "x"}, "two": {}}}
+    (tmp_path / "s.json").write_text(json.dumps(inside))
+    assert start(host) == inside
+    assert start({"model": "c"}) == {"model": "c", "servers": {"two": {}}}
+
+
+def test_links_are_cleared_only_when_no_other_sandbox_uses_the_home(tmp_path):
+    write(tmp_path, {"a/file": "the agent's", ".sandbox/home.json": "damaged"})
+    guest_home.update({"links": {"a/file": "/inside"}, "seeds": {}}, str(tmp_path), True)
+    assert [p.read_text() for p in tmp_path.glob(".sandbox/a-file.*")] == ["the agent's"]
+    assert guest_home.join(str(tmp_path))
+    guest_home.apply({"links": {}, "seeds": {}}, str(tmp_path))
+    assert os.readlink(tmp_path / "a/file") == "/inside"
+    guest_home.update({"links": {}, "seeds": {}}, str(tmp_path), True)
+    assert os.listdir(tmp_path / "a") == []
+
+
+def import_skills(source, replace=False):
+    library = source.parent / "ours/skills"
+    skillfolders.install(skillfolders.find(source), library, replace=replace)
+    return library
+
+
+def test_a_folder_of_skills_is_imported_and_replaced_only_on_request(tmp_path):
+    source = tmp_path / "source"
+    second = "\ufeff" + SKILL.replace("one", "two").replace("\n", "\r\n")
+    write(source, {"a/SKILL.md": SKILL, "a/run.sh": "old", "b/SKILL.md": second})
+    (source / "a/run.sh").chmod(0o700)
+    (source / "a/alias").symlink_to("run.sh")
+    library = import_skills(source)
+    assert sorted(os.listdir(library)) == ["one", "two"] and os.access(library / "one/run.sh", 1)
+    write(source, {"a/run.sh": "new"})
+    with pytest.raises(SandboxError, match="--force"):
+        import_skills(source)
+    assert (import_skills(source, replace=True) / "one/alias").read_text() == "new"
+
+
+@pytest.mark.parametrize(
+    ("text", "link", "message"),
+    [
+        ("No front matter.", None, "front matter"),
+        (SKILL.replace("one", "../out"), None, "cannot be a skill's name"),
+        (SKILL.replace("one", "[a"), None, "invalid YAML"),
+        (SKILL, None, "are both"),
+        (SKILL.replace("one", "two"), "../../outside", "leaves its folder"),
+        (SKILL.replace("one", "two"), ".", "loop"),
+    ],
+)
+def test_one_bad_skill_stops_the_whole_import(tmp_path, text, link, message):
+    write(tmp_path, {"source/a/SKILL.md": SKILL, "source/b/SKILL.md": text, "outside": ""})
+    if link:
+        (tmp_path / "source/b/link").symlink_to(link)
+    with pytest.raises(SandboxError, match=message):
+        import_skills(tmp_path / "source")
+    assert list(tmp_path.glob("ours/*")) == []
