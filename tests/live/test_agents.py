@@ -103,11 +103,13 @@ def test_one_shot_with_the_users_set_up(sandbox, model, agent, tmp_path):
     write(sandbox.workspace / ".codex/config.toml", 'developer_instructions = "The project\'s."\n')
     before = {path: path.read_bytes() for path in own.rglob("*.md")}
 
-    files = f"{instructions} {prompts}/review.md skills/*-skill/SKILL.md"
-    task = f"RUN: cd ~/{directory}; for f in {files}; do cat $f >/dev/null && ! tee -a $f <<<x && echo -n R; done 2>/dev/null | tr -d 'x\\n'; echo -END"  # noqa: E501
+    # An R for each of the four files that can be read and cannot be written.
+    files = f"{instructions} {prompts}/review.md skills/{{plain,linked}}-skill/SKILL.md"
+    probe = "test -s $f && ! (echo >> $f) 2>/dev/null && echo -n R"
+    task = f"RUN: cd ~/{directory}; for f in {files}; do {probe}; done; echo -END"
     result = sandbox("exec", "--json", "-", input=task)
     assert all(isinstance(json.loads(line), dict) for line in result.stdout.splitlines())
-    assert re.search(r"R{4,5}-END", result.stdout) and "refused" not in result.stderr
+    assert "RRRR-END" in result.stdout and "refused" not in result.stderr
     request = bodies(model, "RR-END")[-1]
     for text in ("walruses", "This sandbox", "plain-skill", "linked-skill", "imported-skill"):
         assert text in request

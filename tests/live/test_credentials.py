@@ -70,7 +70,7 @@ def read_if_there(path):
     ("agent", "variable", "header", "value"),
     [
         ("codex", "OPENAI_API_KEY", "authorization", "Bearer {}"),
-        ("claude", "ANTHROPIC_API_KEY", "x-api-key", "{}"),
+        pytest.param("claude", "ANTHROPIC_API_KEY", "x-api-key", "{}", marks=pytest.mark.rootful),
         ("claude", "CLAUDE_CODE_OAUTH_TOKEN", "authorization", "Bearer {}"),
         ("opencode", "ANTHROPIC_API_KEY", "x-api-key", "{}"),
     ],

@@ -37,7 +37,7 @@ class AgentFacts(NamedTuple):
 
 def observe(host: Host, workspace: Workspace, config: Config) -> AgentFacts:
     writable = (Path(os.path.realpath(mount.source)) for mount in config.mounts if mount.writable)
-    user = UserFiles(host, (workspace.root, *writable))
+    user = UserFiles(host, (workspace.root, host.dirs.state, *writable))
     profiles = [agents.get(name) for name in dict.fromkeys((config.agent, *config.siblings))]
     # A sibling gets its credential and the imported skills, and nothing of its host directory.
     wanted = [

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from sandbox import store
 from sandbox.agents.credential import Credential
 from sandbox.agents.userfiles import Json, UserFiles
 from sandbox.guest.oneshot import one_shot
@@ -28,7 +29,7 @@ class Places(NamedTuple):
 
     directory: Path
     settings: tuple[Path, ...]  # these choose where a credential goes
-    secrets: tuple[Path, ...]
+    secrets: tuple[Path, ...]  # the login's file comes first
     shares: tuple[Share, ...]
 
 
@@ -98,6 +99,15 @@ class Profile(ABC):
     def saved_login(self, host: Host) -> Path:
         """Where `sandbox login` keeps its result."""
         return host.dirs.state / "logins" / self.name / "auth.json"
+
+    def saved(self, host: Host) -> Json:
+        return store.load(self.saved_login(host)) or {}
+
+    def logins(self, user: UserFiles) -> Iterator[tuple[Path, Json]]:
+        """What `sandbox login` kept, then the agent's own login on the host."""
+        yield self.saved_login(user.host), self.saved(user.host)
+        path = self.places(user).secrets[0]
+        yield path, user.parse(path)
 
     def is_session(self, args: Sequence[str]) -> bool:
         """Whether the arguments leave it to us which conversation opens."""

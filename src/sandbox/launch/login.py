@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from sandbox import agents, nofollow, store
 from sandbox.agents.profile import Login, Profile
-from sandbox.agents.userfiles import Json, string, table
+from sandbox.agents.userfiles import string, table
 from sandbox.config.schema import Config, Share
 from sandbox.engine import certs
 from sandbox.errors import SandboxError
@@ -73,7 +73,7 @@ def bare(config: Config, login: Login, args: Sequence[str]) -> Config:
 def save(host: Host, profile: Profile, result: bytes) -> None:
     path = profile.saved_login(host)
     try:
-        record = profile.keep(result, store.load(path) or {})
+        record = profile.keep(result, profile.saved(host))
     except ValueError as error:
         raise SandboxError(
             f"The login was not kept: {printable(error)}.",
@@ -91,7 +91,7 @@ def forget(host: Host, config: Config) -> str:
         return f"`sandbox login` has stored nothing for {profile.title}"
     with store.locked(path.with_name("auth.lock")):
         try:
-            record: Json = store.load(path) or {}
+            record = profile.saved(host)
         except SandboxError:  # damaged, which is a reason to log out
             record = {}
         path.unlink(missing_ok=True)

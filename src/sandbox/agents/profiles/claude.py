@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sandbox import nofollow, store
+from sandbox import nofollow
 from sandbox.agents import mcp
 from sandbox.agents.credential import Credential, anthropic_url
 from sandbox.agents.profile import Brief, Login, Places, Profile, Setup, Share
@@ -99,9 +99,8 @@ class Claude(Profile):
         ):
             if secret := string(env, name):
                 return (form._replace(origin=name, secret=secret),)
-        saved = self.saved_login(user.host)
-        if secret := string(store.load(saved) or {}, "token"):
-            return (base._replace(origin=str(saved), secret=secret),)
+        if secret := string(self.saved(user.host), "token"):
+            return (base._replace(origin=str(self.saved_login(user.host)), secret=secret),)
         if "apiKeyHelper" in settings:
             raise SandboxError(
                 "Claude Code's settings name an apiKeyHelper, which sandbox does not run.",
@@ -178,11 +177,17 @@ class Claude(Profile):
 
     def has_history(self, home: Path, cwd: Path) -> bool:
         """With nothing to continue the TUI exits, and it passes over one-shot conversations."""
-        folder = Path(".claude/projects", re.sub(r"[^A-Za-z0-9]", "-", str(cwd)))
-        with suppress(OSError), nofollow.directory(home, folder) as descriptor:
-            for name in os.listdir(descriptor):
+
+        def entries(folder: Path) -> list[Path]:
+            with suppress(OSError), nofollow.directory(home, folder) as descriptor:
+                return [folder / name for name in os.listdir(descriptor)]
+            return []
+
+        slug = re.sub(r"[^A-Za-z0-9]", "-", str(cwd))[:200]  # a longer one ends in a hash
+        for folder in entries(Path(".claude/projects")):
+            for path in entries(folder) if folder.name[:200] == slug else ():
                 with suppress(OSError):
-                    if b'"entrypoint":"cli"' in nofollow.read(home, folder / name, 64 << 10):
+                    if b'"entrypoint":"cli"' in nofollow.read(home, path, 64 << 10):
                         return True
         return False
 

@@ -92,8 +92,7 @@ class Codex(Profile):
             return found
         if user.variable("OPENAI_BASE_URL") and (found := from_variable("OPENAI_API_KEY")):
             return found
-        for path in (self.saved_login(user.host), *self.places(user).secrets):
-            auth = user.parse(path)
+        for path, auth in self.logins(user):
             key = string(auth, "OPENAI_API_KEY")
             if key and string(auth, "auth_mode") in ("", "apikey"):
                 return (Credential("openai", "API key", str(path), base or OPENAI, key),)

@@ -86,8 +86,7 @@ class OpenCode(Profile):
         config = self.config(user)
         logins = {
             name: (path, table(auth, name))
-            for path in (*self.places(user).secrets, self.saved_login(user.host))
-            for auth in [user.parse(path)]
+            for path, auth in reversed([*self.logins(user)])
             for name in auth
         }
         chosen = string(config, "model").partition("/")[0]
