@@ -70,6 +70,7 @@ def test_the_image_is_ready_for_terminals_and_quick_starts(sandbox):
         ls "$(python3 -c 'import json; print(json.__cached__)')"
         file -L "$(type -p codex)" | grep ELF
         test ! -e /tmp/build
+        test -s "$NODE_EXTRA_CA_CERTS"  # or Claude Code warns at every start
         cat /usr/share/sandbox/tools.md
     """
     output = sandbox.sh(script)
@@ -99,8 +100,8 @@ def test_each_client_trusts_a_configured_authority_and_only_then(sandbox):
         """
         assert sandbox.sh(script).split() == ["ran"]
 
-        sandbox.config(image={"ca_certs": [bundle, der]})
-        result = sandbox("run", "--", "bash", "-c", script)
+        sandbox.config(image={"ca_certs": [bundle]})
+        result = sandbox("run", "--", "bash", "-c", script, env={"EXTRA_CA_CERT_PATH": str(der)})
     clients = {"curl", "git", "node", "python3", "pip", "uv", "ran"}
     assert set(result.stdout.split()) == clients, result.stderr
     assert "Adding your certificates" in result.stderr
@@ -138,7 +139,7 @@ def test_an_agent_is_installed_through_a_company_proxy_and_mirror(sandbox, tmp_p
 def test_packages_are_installed_once_and_a_wrong_name_is_one_error(sandbox, tmp_path):
     registries.debian_mirror(tmp_path, SUITE, "greeter")
     with site(tmp_path, private=True) as mirror:
-        env = {"DEBIAN_MIRROR": f"[trusted=yes] http://me:{SECRET}@{mirror.name}"}
+        env = {"DEBIAN_MIRROR": f"[trusted=yes] http://me:{SECRET}@{mirror.address}"}
         sandbox.config(image={"packages": ["greet.r"]})
         wrong = sandbox("run", "--", "true", env=env, check=False)
         assert wrong.returncode == 125
@@ -160,13 +161,14 @@ class Registry(Web):
         return registries.MANIFEST
 
 
+@pytest.mark.skipif("CONTAINER_HOST" in os.environ, reason="the service would want TLS")
 def test_a_named_image_is_fetched_only_by_pull(sandbox, tmp_path):
     digest = registries.image_registry(tmp_path, "team")
     with serving(Registry, root=tmp_path) as registry:
         address = f"127.0.0.1:{registry.port}"
         # Docker allows plain HTTP on loopback by itself.
-        (tmp_path / "r.conf").write_text(f'[[registry]]\nlocation="{address}"\ninsecure=true\n')
-        sandbox.env["CONTAINERS_REGISTRIES_CONF"] = str(tmp_path / "r.conf")
+        allowed = f'[[registry]]\nlocation="{address}"\ninsecure=true\n'
+        registries.put(sandbox.home / ".config/containers/registries.conf", allowed.encode())
         sandbox.config(image={"name": f"{address}/team"})
 
         missing = sandbox("run", "--", "true", check=False)

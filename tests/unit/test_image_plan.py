@@ -7,6 +7,7 @@ import trustme
 
 from sandbox.config.schema import Config, Image
 from sandbox.engine import build, builder, image, mirrors
+from sandbox.errors import SandboxError
 from sandbox.spec import Dirs, Engine, Host
 
 
@@ -103,3 +104,7 @@ def test_no_password_is_in_the_builders_argv_or_context(tmp_path, monkeypatch):
     builder.run_step(builder.Builder(engine, user, None, print), step, "base", "label")
     assert "hunter2" in str(seen["env"])
     assert "hunter2" not in seen["public"]
+
+    apple = builder.Builder(engine._replace(kind="apple"), user, None, print)
+    with pytest.raises(SandboxError, match="visible on a command line"):
+        builder.run_step(apple, step, "base", "label")

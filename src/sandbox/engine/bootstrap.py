@@ -20,8 +20,8 @@ def pull(builder: Builder, name: str) -> None:
     follow(
         builder,
         f"Pulling {printable(name)}",
-        [builder.engine.program, "pull", "--", name],
-        fix=f"Check the name, the network and your `{builder.engine.kind} login`.",
+        [builder.engine.program, "image", "pull", "--", name],
+        fix="Check the name, the network, and that the engine is logged in to that registry.",
     )
 
 

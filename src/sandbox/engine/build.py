@@ -16,7 +16,7 @@ from sandbox import agents, store
 from sandbox.config.schema import Config, Image
 from sandbox.engine import bootstrap, certs, image
 from sandbox.engine.builder import Builder, Step, run_step, stages, warm
-from sandbox.engine.calls import call
+from sandbox.engine.calls import call, records
 from sandbox.errors import SandboxError
 from sandbox.spec import Engine, Host
 from sandbox.text import count, printable
@@ -86,10 +86,19 @@ def steps(config: Config, choices: Choices) -> list[Step]:
 
 
 def built(engine: Engine, generation: str | None = None) -> set[str]:
-    """The names of our images."""
-    label = f"{LABEL}={generation}" if generation else LABEL
-    listing = call(engine, "images", f"--filter=label={label}", "--format={{.Repository}}:{{.Tag}}")
-    return {name for name in listing.stdout.split() if name.startswith(f"{image.REPOSITORY}:")}
+    """The names of our images: all, or those of one generation."""
+    if engine.kind == "apple":
+        names = [
+            record["configuration"]["name"]
+            for record in records(engine, "image", "list", "--format=json")
+            for variant in record["variants"]
+            if (made := (variant["config"].get("config", {}).get("Labels") or {}).get(LABEL))
+            and generation in (None, made)
+        ]
+    else:
+        only = f"--filter=label={LABEL}={generation}" if generation else f"--filter=label={LABEL}"
+        names = call(engine, "images", only, "--format={{.Repository}}:{{.Tag}}").stdout.split()
+    return {name for name in names if name.startswith(f"{image.REPOSITORY}:")}
 
 
 @contextmanager
@@ -150,5 +159,6 @@ def rebuild(builder: Builder, config: Config, versions: Mapping[str, str], regis
 def discard(engine: Engine, names: set[str]) -> None:
     """The engine refuses to remove one that a container still uses, and the next build retries."""
     if names:
-        call(engine, "rmi", *sorted(names))
-    call(engine, "image", "prune", "--force", f"--filter=label={LABEL}")
+        call(engine, "image", "delete" if engine.kind == "apple" else "rm", *sorted(names))
+    if engine.kind != "apple":  # its prune has no filter, and would take the user's images too
+        call(engine, "image", "prune", "--force", f"--filter=label={LABEL}")

@@ -18,8 +18,14 @@ from sandbox.errors import SandboxError
 from sandbox.spec import Engine, Host
 from sandbox.text import printable
 
+# Not "Containerfile": a Podman 4.3 service prefers a file of that name in its own directory.
+RECIPE = "sandbox-stage"
 STEP = r"(?i)step \d+/\d+"
-BOOKKEEPING = r"-+> |Removing intermediate container|The command '/bin/sh|Error: building at STEP"
+# What the builders say about themselves, which would push the cause of a failure out of view.
+BOOKKEEPING = (
+    r"--+(>|$)|(> )?\[[\w /]+\]|\d+ \||sha256:|DONE|CACHED|transferring|Removing intermediate"
+    rf"|{RECIPE}:|.*(/bin/sh -c|building at STEP)"
+)
 REPORT_EVERY = 10  # seconds, when nothing shows each line
 NOTICE = "sandbox: "  # starts a line of the build that the user should always see
 
@@ -60,7 +66,7 @@ def run_step(builder: Builder, step: Step, parent: str, label: str, trust: str =
         context = Path(scratch)
         (context / "build").mkdir()
         for name, content in {
-            "Containerfile": recipe,
+            RECIPE: recipe,
             "extra.pem": step.pem,
             "build/host-ca.pem": mirrors.trusted(host) + trust,
             **{f"build/{script.name}": script.read_text() for script in image.scripts()},
@@ -71,29 +77,39 @@ def run_step(builder: Builder, step: Step, parent: str, label: str, trust: str =
         command = [
             engine.program,
             "build",
-            "--network=host",  # reaches what the user reaches, a proxy on localhost included
-            "--force-rm",
-            f"--file={context / 'Containerfile'}",
+            f"--file={context / RECIPE}",
             f"--tag={step.tag}",
             f"--label={label}",
             *(["--no-cache"] if builder.fresh else []),
-            *(podman_options(builder) if engine.kind == "podman" else []),
+            *engine_options(builder, settings),
             *(f"--build-arg={name}={value}" for name, value in args.items()),
-            "--build-arg=FTP_PROXY",  # see data/build/online
             scratch,
         ]
         follow(builder, step.title, command, {"FTP_PROXY": settings})
 
 
+def engine_options(builder: Builder, settings: str) -> list[str]:
+    """See data/build/online for why the settings travel in FTP_PROXY."""
+    if builder.engine.kind == "apple":
+        # It documents no way to take a value from the environment, and its builder has only 2 GB.
+        if re.search(r"@|:_(auth|password)|/t/", settings):
+            raise SandboxError(
+                "Apple's container cannot build with the login of your mirror or proxy: "
+                "it would be visible on a command line.",
+                "Build the image with Podman or Docker, push it, and set `image.name`.",
+            )
+        return ["--progress=plain", "--memory=4g", f"--build-arg=FTP_PROXY={settings}"]
+    # The host's network reaches what the user reaches, a proxy on localhost included.
+    options = ["--network=host", "--force-rm", "--build-arg=FTP_PROXY"]
+    if builder.engine.kind == "podman":
+        of_a_run = podman_options(builder)
+        options += [flag for flag in of_a_run if flag.startswith(("--runtime=", "--ulimit="))]
+    return options
+
+
 def podman_options(builder: Builder) -> list[str]:
-    return [
-        *([f"--runtime={builder.runtime}"] if builder.runtime else []),
-        *(
-            option
-            for option in argv.podman_options(builder.engine, builder.host)
-            if option.startswith("--ulimit")
-        ),
-    ]
+    runtime = [f"--runtime={builder.runtime}"] if builder.runtime else []
+    return runtime + argv.podman_options(builder.engine, builder.host)
 
 
 def warm(builder: Builder, name: str) -> None:
@@ -106,8 +122,7 @@ def warm(builder: Builder, name: str) -> None:
             "--rm",
             "--pull=never",
             "--network=none",
-            *([f"--runtime={builder.runtime}"] if builder.runtime else []),
-            *argv.podman_options(engine, builder.host),
+            *podman_options(builder),
             "--entrypoint=true",
             name,
         ]
@@ -153,6 +168,6 @@ def follow(
 
 
 def presentable(line: str) -> str:
-    """Without colours, and without the password of an address."""
-    plain = re.sub(r"\x1b\[[0-9;]*m", "", line).strip()
+    """Without colours, BuildKit's step number and time, and the password of an address."""
+    plain = re.sub(r"\x1b\[[0-9;]*m|^#\d+ (\d+\.\d+ )?", "", line).strip()
     return printable(re.sub(r"://[^/\s]*@", "://", plain))
