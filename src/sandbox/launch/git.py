@@ -1,30 +1,156 @@
-"""Git before and after a command."""
+"""Git before and after a command. While neither side has moved, this costs a few stats."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from sandbox import store
+from sandbox.errors import SandboxError
 from sandbox.spec import Workspace
+from sandbox.workspace import gitfacts, gitstamps, gitwork
+from sandbox.workspace.discover import PLAIN
+from sandbox.workspace.gitfacts import Checkout
+from sandbox.workspace.patterns import below, within
 
 if TYPE_CHECKING:
     from sandbox.launch.box import Box
     from sandbox.launch.prepare import Launch, Scope
 
+Entries = dict[str, dict[str, Any]]
+
 
 def prepare(launch: Launch) -> None:
-    pass
+    """Before a container starts. The guest fills the private git directories."""
+    facts, workspace = launch.facts, launch.facts.workspace
+    if not workspace.repo and not (workspace.slot / PLAIN).exists():
+        store.save(workspace.slot / PLAIN, {})
+    if workspace.isolated and not workspace.tree.exists():
+        from sandbox.workspace import isolate
+
+        omitted = {*(place.path for place in facts.guards.hidden), *facts.guards.private}
+        with locked(workspace):
+            if not workspace.tree.exists():
+                isolate.create(workspace, facts.git.checkouts, lambda path: within(path, omitted))
+    for checkout in _private(launch):
+        store.make_dir(checkout.private(workspace))
+        store.make_dir(checkout.keep(workspace))
 
 
 @contextmanager
 def session(box: Box, notes: list[str]) -> Iterator[None]:
-    yield
+    launch, workspace = box.launch, box.launch.facts.workspace
+    gitfacts.remember(workspace, launch.facts.git)
+    checkouts = _private(launch)
+    if not checkouts:
+        yield
+        return
+    with locked(workspace):
+        before = gitwork.load(workspace)
+        if behind := [c for c in checkouts if not _in_step(launch, c, before.get(c.key, {}))]:
+            from sandbox.launch import git_link
+
+            # A broken private directory must not bar the way to the shell that could mend it.
+            for problem in git_link.sync(box, behind, before):
+                box.say(problem)
+        if workspace.isolated:  # no stamp can tell that its files have changed
+            gitwork.save(workspace, {key: {**e, "open": True} for key, e in before.items()})
+    try:
+        yield
+    finally:
+        notes += _summary(box, checkouts, before)
 
 
 def waiting(workspace: Workspace) -> str:
-    return ""
+    """What waits for `pull`, as of the last time that the sandbox was asked."""
+    entries = gitwork.load(workspace).values()
+    known = gitwork.describe(map(gitwork.unpulled, entries))
+    if all(not e.get("open") and gitstamps.hold(e.get("private", {})) for e in entries):
+        return known
+    return f"{known}, perhaps more" if known else "perhaps some"
 
 
 def unpulled(scope: Scope) -> str:
-    return ""
+    """Like `waiting`, but it asks the sandbox unless the answer is surely nothing."""
+    workspace = scope.workspace
+    sure = not waiting(workspace) and not (workspace.isolated and workspace.tree.exists())
+    if sure or not workspace.repo:
+        return waiting(workspace)
+    from sandbox.launch import git_link
+
+    with git_link.in_step(scope):
+        return waiting(workspace)
+
+
+def locked(workspace: Workspace) -> Any:
+    return store.locked(workspace.slot / "git/lock")
+
+
+def frozen(launch: Launch, checkout: Checkout) -> list[str]:
+    """The paths in a checkout that are read-only inside, or show something else than the tree."""
+    facts = launch.facts
+    top, tree = facts.workspace.root / checkout.path, facts.workspace.tree / checkout.path
+    modules = {below(top, facts.workspace.root / each.path) for each in facts.git.checkouts}
+    modules |= {below(top, path) for path in facts.git.unfilled}
+    return [
+        path
+        for mount in launch.plan.mounts
+        if (path := below(top, mount.target))
+        and ".git" not in path.split("/")
+        and not within(path, modules)
+        and (
+            mount.source != tree / path or not (mount.writable or launch.config.workspace.read_only)
+        )
+    ]
+
+
+def wanted(launch: Launch, checkout: Checkout) -> str:
+    """Stands for the part of the host's state that no stamp covers."""
+    return store.digest(repr((checkout, frozen(launch, checkout))), 16)
+
+
+def command(workspace: Workspace, verb: str) -> str:
+    return f"sandbox {verb}" + (f" --isolated {workspace.isolated}" if workspace.isolated else "")
+
+
+def _private(launch: Launch) -> tuple[Checkout, ...]:
+    return launch.facts.git.checkouts if launch.config.git == "private" else ()
+
+
+def _in_step(launch: Launch, checkout: Checkout, entry: dict[str, Any]) -> bool:
+    return (
+        entry.get("wanted") == wanted(launch, checkout)
+        and gitstamps.hold(entry.get("host"))
+        and gitstamps.hold(entry.get("private"))
+    )
+
+
+def _summary(box: Box, checkouts: tuple[Checkout, ...], before: Entries) -> list[str]:
+    workspace = box.launch.facts.workspace
+    notes = []
+    if not workspace.slot.exists():  # removed while the command ran
+        return []
+    with locked(workspace):
+        entries = gitwork.load(workspace)
+        moved = [
+            each
+            for each in checkouts
+            if workspace.isolated or not gitstamps.hold(entries.get(each.key, {}).get("private"))
+        ]
+        if moved:
+            from sandbox.launch import git_link
+
+            try:
+                notes += git_link.survey(box, moved, entries, before)
+            except SandboxError:  # the sandbox was stopped, and the stamps will tell the next one
+                return []
+    works = [gitwork.unpulled(entry) for entry in entries.values()]
+    pull = command(workspace, "pull")
+    if what := gitwork.describe(work._replace(dirty=0) for work in works):
+        notes.append(f"{what} waiting: `{pull}`")
+    elif moved and any(work.switched for work in works):
+        notes.append(f"the sandbox's HEAD is no longer yours: `{pull}` follows it")
+    if dirty := gitwork.describe(gitwork.Work(dirty=work.dirty) for work in works):
+        notes.append(f"{dirty} in {workspace.isolated}; `pull` brings only commits")
+    return notes

@@ -12,7 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from sandbox import nofollow, store
+from sandbox.config import names
 from sandbox.errors import SandboxError
+from sandbox.sources import real, within
 from sandbox.spec import Dirs, Host, Repo, Workspace
 from sandbox.text import printable
 
@@ -20,13 +22,15 @@ PLAIN = "plain"  # in a slot: a sandbox ran here with no repository, so it could
 
 
 def discover(cwd: Path, host: Host, isolated: str | None = None) -> Workspace:
-    if isolated is not None:
-        _check_name(isolated)
-    cwd = Path(os.path.realpath(cwd))
+    if isolated is not None and not names.is_isolated_name(isolated):
+        raise SandboxError(
+            f"`{printable(isolated)}` cannot name an isolated checkout.", names.ADVICE
+        )
+    cwd = real(cwd)
     if not os.path.isdir(cwd):
         raise SandboxError(f"{printable(cwd)} is not a directory.", "Name a project's directory.")
     private = {
-        Path(os.path.realpath(path)): name
+        real(path): name
         for path, name in (
             (host.dirs.config, "sandbox's configuration"),
             (host.dirs.cache, "sandbox's cache"),
@@ -35,13 +39,13 @@ def discover(cwd: Path, host: Host, isolated: str | None = None) -> Workspace:
     }
     fix = "Change into a project's directory, or name one with --dir."
     for path, name in private.items():
-        if cwd.is_relative_to(path):
+        if within(cwd, path):
             raise SandboxError(f"{printable(cwd)} is part of {name}.", fix)
-    private = {Path(os.path.realpath(host.home)): "your home directory", **private}
+    private = {real(host.home): "your home directory", **private}
 
     root, repo = cwd, None
     for folder in (cwd, *cwd.parents):
-        if held := next((path for path in private if path.is_relative_to(folder)), None):
+        if held := next((path for path in private if within(path, folder)), None):
             if folder == cwd:
                 verb = "is" if held == cwd else "contains"
                 raise SandboxError(
@@ -80,22 +84,28 @@ def repository(folder: Path, dirs: Dirs) -> Repo | None:
     common_dir = named_path(git_dir / "commondir") or git_dir
     if git_dir != common_dir and git_dir.parent != common_dir / "worktrees":
         distrust(git_dir / "commondir", common_dir, dirs)
-    if not git_dir.is_relative_to(folder) and not _points_back(git_dir, folder):
+    if not within(git_dir, folder) and not _points_back(git_dir, folder):
         distrust(entry, git_dir, dirs)
     return Repo(git_dir, common_dir)
 
 
+def exposed(path: Path, dirs: Dirs) -> Path | None:
+    """The workspace whose sandbox could have written this path, if there is one."""
+    for folder in path.parents:
+        slot = store.workspace_store(dirs, folder) / "main"
+        if slot.exists() and (not within(path, folder / ".git") or (slot / PLAIN).exists()):
+            return folder
+    return None
+
+
 def distrust(pointer: Path, target: Path, dirs: Dirs) -> None:
     """Refuse to go from `pointer` to `target` if a sandbox could have written `pointer`."""
-    for folder in pointer.parents:
-        slot = store.workspace_store(dirs, folder) / "main"
-        guarded = pointer.is_relative_to(folder / ".git") and not (slot / PLAIN).exists()
-        if slot.exists() and not guarded:
-            raise SandboxError(
-                f"{printable(pointer)} leads to {printable(target)}, "
-                f"and the sandbox of {printable(folder)} could have written it.",
-                f"Delete it. If it is your own, run `sandbox rm` in {printable(folder)} first.",
-            )
+    if folder := exposed(pointer, dirs):
+        raise SandboxError(
+            f"{printable(pointer)} leads to {printable(target)}, "
+            f"and the sandbox of {printable(folder)} could have written it.",
+            f"Delete it. If it is your own, run `sandbox rm` in {printable(folder)} first.",
+        )
 
 
 def named_path(file: Path, prefix: str = "") -> Path | None:
@@ -103,7 +113,7 @@ def named_path(file: Path, prefix: str = "") -> Path | None:
     with suppress(OSError, ValueError):
         line = os.fsdecode(nofollow.read(file.parent, file.name, 8192)).rstrip("\r\n")
         if line.startswith(prefix) and line != prefix:
-            return Path(os.path.realpath(file.parent / line.removeprefix(prefix)))
+            return real(file.parent / line.removeprefix(prefix))
     return None
 
 
@@ -122,19 +132,6 @@ def _points_back(git_dir: Path, folder: Path) -> bool:
         with suppress(OSError, ValueError):
             config = os.fsdecode(nofollow.read(git_dir, name, 1 << 20))
             for value in re.findall(r'^\s*worktree\s*=\s*"?(.*?)"?\s*$', config, re.MULTILINE):
-                if os.path.realpath(git_dir / re.sub(r"\\(.)", r"\1", value)) == str(folder):
+                if real(git_dir / re.sub(r"\\(.)", r"\1", value)) == folder:
                     return True
     return False
-
-
-def _check_name(name: str) -> None:
-    """The name becomes part of a path, a container's name and a ref."""
-    if (
-        len(name) > 40
-        or not re.fullmatch(r"\w+([.-]+\w+)*", name, re.ASCII)
-        or (".." in name or name.endswith(".lock"))
-    ):
-        raise SandboxError(
-            f"`{printable(name)}` cannot name an isolated checkout.",
-            "Use up to 40 letters, digits and underscores, with - or . between them.",
-        )

@@ -37,9 +37,13 @@ def git(
     stdin: bytes | IO[bytes] = b"",
     env: Mapping[str, str] = {},
     ok: tuple[int, ...] = (0,),
+    tree: Path | None = None,
 ) -> bytes:
-    """The output of a plumbing command. Paths in it are relative to the top of the checkout."""
-    place = str(repo.git_dir) if repo else "/"
+    """The output of a plumbing command. Paths in it are relative to the top of the checkout.
+
+    `tree` shows git the checkout after all. It is only for listing names, which reads no content.
+    """
+    place = str(tree or repo.git_dir) if repo else "/"
     try:
         done = subprocess.run(
             ["git", *(word for setting in _OFF for word in ("-c", setting)), *args],
@@ -49,7 +53,7 @@ def git(
             cwd=place,
             env={
                 **{k: v for k, v in os.environ.items() if k in _KEPT or not k.startswith("GIT_")},
-                **({"GIT_DIR": place, "GIT_WORK_TREE": place} if repo else {}),
+                **({"GIT_DIR": str(repo.git_dir), "GIT_WORK_TREE": place} if repo else {}),
                 "GIT_ALLOW_PROTOCOL": "",  # a partial clone would fetch what it lacks
                 "GIT_NO_LAZY_FETCH": "1",
                 "GIT_NO_REPLACE_OBJECTS": "1",
@@ -85,3 +89,7 @@ def settings(repo: Repo | None) -> list[Setting]:
             file = (repo.git_dir if repo else Path("/")) / origin.removeprefix("file:")
             found.append(Setting(file, key, value if separator else "true"))
     return found
+
+
+def installed() -> bool:
+    return any(os.access(f"{folder}/git", os.X_OK) for folder in os.get_exec_path())

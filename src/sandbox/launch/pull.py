@@ -1,0 +1,141 @@
+"""Bringing a sandbox's commits, branches and stashes to the host."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sandbox import store
+from sandbox.errors import SandboxError
+from sandbox.launch import git, git_link
+from sandbox.text import count, printable
+from sandbox.workspace import gitfacts, gitstate, gitwork, pull_apply, pull_plan, pull_report
+from sandbox.workspace.discover import distrust, exposed
+from sandbox.workspace.gitfacts import Checkout
+from sandbox.workspace.guards import SETTINGS
+from sandbox.workspace.patterns import below, hides, lineage, matches, within
+from sandbox.workspace.pull_objects import quarantine
+
+if TYPE_CHECKING:
+    from sandbox.launch.box import Box
+    from sandbox.launch.prepare import Launch, Scope
+
+
+def pull(scope: Scope, say: Callable[[str], None], *, merge: bool = False) -> Iterator[str]:
+    """Yields a line for each thing that came over."""
+    workspace = scope.workspace
+    if not workspace.repo:
+        raise SandboxError(
+            f"{printable(workspace.root)} is not a git repository, so there is nothing to pull.",
+            "The sandbox's changes are in your files already; `sandbox diff` shows them.",
+        )
+    if workspace.isolated and not workspace.tree.exists():
+        raise SandboxError(
+            f"There is no isolated checkout {workspace.isolated} here.", "`sandbox ls` lists them."
+        )
+    if workspace.isolated and merge:
+        raise SandboxError(
+            "--merge leaves files alone, and yours lack an isolated checkout's changes.",
+            "Pull without it, then run the `git merge` that it names.",
+        )
+    if gitwork.load(workspace):
+        with git_link.in_step(scope, say) as (box, entries):
+            yield from bring(box, entries, merge=merge)
+
+
+def bring(box: Box, entries: git.Entries, *, merge: bool = False) -> Iterator[str]:
+    """For a sandbox that is in step. Submodules come first, since commits above name theirs."""
+    facts = box.launch.facts
+    # The lock keeps isolated checkouts that pull at once from racing for the same branch.
+    with store.locked(facts.workspace.store / "pull.lock"):
+        for checkout in reversed(facts.git.checkouts):
+            if merge:
+                _merge(box, checkout, entries)
+            said = _one(box, checkout, entries[checkout.key])
+            if said:
+                _sync(box, checkout, entries)
+            yield from (git_link.label(checkout) + line for line in said)
+    present = {checkout.key for checkout in facts.git.checkouts}
+    if rest := gitwork.describe(
+        gitwork.unpulled(e) for k, e in entries.items() if k not in present
+    ):
+        box.say(f"{rest} in a submodule that you no longer have; check it out and pull again")
+    if dirty := sum(gitwork.unpulled(entries[key]).dirty for key in present):
+        box.say(
+            f"{count(dirty, 'uncommitted file')} stayed behind; commit in "
+            f"`{git.command(facts.workspace, 'shell')}` and pull again"
+        )
+
+
+def _one(box: Box, checkout: Checkout, entry: dict[str, Any]) -> list[str]:
+    workspace, work = box.launch.facts.workspace, gitwork.unpulled(entry)
+    tips = sorted({*work.tips.values(), *(oid for oid, _ in work.stashes)})
+    if work.switched and work.head[1]:
+        tips.append(work.head[1])
+    if not tips:
+        return []
+    _refuse_links(box.launch, checkout.repo.common_dir)
+    had = {*gitstate.refs(checkout.repo)[0].values(), gitstate.head(checkout.repo)[1]} - {""}
+    with quarantine(workspace, checkout) as incoming:
+        with git_link.connected(box) as stream, stream.makefile("rb", buffering=0) as pack:
+            git_link.send(box, stream, checkout, "pack", tips=tips, had=sorted(had))
+            incoming.receive(pack, tips)  # type: ignore[arg-type]
+        decided = pull_plan.decide(workspace, incoming, work)
+        said = pull_report.outcome(workspace, incoming, decided, work)
+        if said:
+            said += pull_report.flagged(incoming, tips, _guarded(box.launch))
+            pull_apply.apply(workspace, incoming, decided)
+    entry["stashes_pulled"] = [*entry.get("stashes_pulled", ()), *(oid for oid, _ in work.stashes)]
+    return said or (["its stashes are in your list already"] if work.stashes else [])
+
+
+def _sync(box: Box, checkout: Checkout, entries: git.Entries) -> None:
+    facts = box.launch.facts
+    now = gitfacts.observe(facts.host, facts.workspace, box.launch.config).checkouts
+    for problem in git_link.sync(box, [c for c in now if c.key == checkout.key], entries):
+        box.say(problem)
+
+
+def _merge(box: Box, checkout: Checkout, entries: git.Entries) -> None:
+    """Merge drivers may run, so this happens inside; for the host it is then a fast-forward."""
+    work = gitwork.unpulled(entries[checkout.key])
+    tips = {
+        name.removeprefix("refs/saved/"): tip
+        for name, tip in work.tips.items()
+        if work.head[0] and name != work.head[0] and pull_plan.branch_of(name) == work.head[0]
+    }
+    if not tips:
+        return
+    try:
+        with git_link.connected(box) as stream:
+            git_link.send(box, stream, checkout, "merge", tips=tips)
+            git_link.answer(stream)
+    except git_link.Refused as error:
+        raise SandboxError(
+            f"{git_link.label(checkout)}Cannot merge without touching your files: {error}.",
+            "Run `sandbox pull`, then `git stash -u`, then `git merge` with the ref that it names.",
+        ) from None
+    _sync(box, checkout, entries)
+
+
+def _guarded(launch: Launch) -> Callable[[str], bool]:
+    rules, root = launch.config.workspace, launch.facts.workspace.root
+    protect = [f"/{pattern}" for pattern in (SETTINGS, *rules.protect)]
+    guards = {below(root, guard.path) for guard in launch.plan.guards}
+    guards.update(launch.facts.guards.watched)
+    return lambda path: (
+        within(path, guards)
+        or any(matches(step, protect) or hides(step, rules.hide) for step in lineage(path))
+    )
+
+
+def _refuse_links(launch: Launch, common_dir: Path) -> None:
+    """Git writes through links, and a sandbox may have made this very repository."""
+    dirs = launch.facts.host.dirs
+    if exposed(common_dir / "config", dirs):
+        for folder, directories, files in os.walk(common_dir):
+            for path in (Path(folder, name) for name in (*directories, *files)):
+                if path.is_symlink() and path.parent != common_dir / "hooks":
+                    distrust(path, path.readlink(), dirs)

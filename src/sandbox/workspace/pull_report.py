@@ -1,0 +1,117 @@
+"""Telling the user what a pull did, and what to run about the rest."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Iterator
+
+from sandbox.guest.git_text import lines
+from sandbox.spec import Workspace
+from sandbox.text import count, printable
+from sandbox.workspace import gitstate
+from sandbox.workspace import pull_plan as plan
+from sandbox.workspace.gitwork import Work
+from sandbox.workspace.patterns import join, listed
+from sandbox.workspace.pull_objects import Incoming
+
+_MAX_FLAGGED = 10
+
+
+def outcome(workspace: Workspace, incoming: Incoming, pull: plan.Pull, work: Work) -> list[str]:
+    said = []
+    for branch, tip in pull.branches.items():
+        old = pull.refs.get(branch)
+        if old:
+            number = int(incoming.git("rev-list", "--count", tip, f"^{old}"))
+            said.append(f"{_short(branch)}: {old[:7]}..{tip[:7]}, {count(number, 'commit')}")
+        else:
+            said.append(f"{_short(branch)}: new branch at {tip[:7]}")
+    if pull.after[0] != pull.before[0] or (not pull.after[0] and pull.after != pull.before):
+        said.append(f"switched to {_short(pull.after[0]) or pull.after[1][:7]}, as the sandbox did")
+    for each in pull.parked:
+        if each.commit != pull.after[1]:
+            said.append(f"{each.ref}: {_advice(workspace, incoming, pull, each, work)}")
+    if pull.stuck and work.head[1] not in (each.commit for each in pull.parked):
+        where = _short(work.head[0]) or work.head[1][:7]
+        said.append(
+            f"your files are as the sandbox left them, on {where} at {work.head[1][:7]}, but your "
+            f"HEAD stays: {_obstacle(incoming, pull.stuck, work.head[1][:12], work)}"
+        )
+    if pull.stashes:
+        said.append(f"{count(len(pull.stashes), 'stash', 'stashes')}: see `git stash list`")
+    return said
+
+
+def _advice(
+    workspace: Workspace, incoming: Incoming, pull: plan.Pull, parked: plan.Parked, work: Work
+) -> str:
+    git, ref, name = _git(incoming), shlex.quote(parked.ref), _short(parked.branch)
+    theirs = pull.refs.get(parked.branch)
+    current = parked.branch == pull.after[0]
+    if parked.why == plan.NO_BRANCH:
+        return f"kept here; `{git} branch NAME {ref}` makes it a branch"
+    if theirs and parked.why == plan.DIVERGED:
+        ours, other = incoming.git("rev-parse", f"{theirs}:", f"{parked.commit}:").split()
+        if ours == other:
+            return f"{name} has the same files already; `{git} update-ref -d {ref}` drops this"
+    if workspace.isolated and current:
+        return f"your files are not touched, so {name} stays; run `{git} merge {ref}`"
+    if parked.why == plan.DIVERGED and current:
+        return f"you and the sandbox both moved {name}; run `sandbox pull --merge`"
+    if current:
+        return f"{name} stays: {_obstacle(incoming, parked.why, ref, work)}"
+    cause = "is checked out" if parked.why == plan.CHECKED_OUT else "has diverged from it"
+    return f"{name} {cause}; on that branch, run `{git} merge {ref}`"
+
+
+def _obstacle(incoming: Incoming, why: str, ref: str, work: Work) -> str:
+    git = _git(incoming)
+    if why == plan.BUSY and (operation := gitstate.operation(incoming.repo)):
+        return f"finish your {operation}, or run `{git} {operation} --quit` and pull again"
+    return {
+        plan.BUSY: "the sandbox is in the middle of a merge or rebase; end that and pull again",
+        plan.STAGED: f"you have staged other changes to those files; `{git} reset`, and pull again",
+        plan.REWRITTEN: f"the sandbox rewrote history; `{git} reset {ref}` accepts that",
+        plan.CHECKED_OUT: f"the sandbox is on {_short(work.head[0])}, which another worktree has",
+    }.get(why, "the sandbox is on no branch that you could have")
+
+
+def flagged(incoming: Incoming, tips: list[str], guarded: Callable[[str], bool]) -> Iterator[str]:
+    """The new commits that change guarded paths: a read-only file can still change in a commit."""
+    commits = incoming.git("rev-list", "--stdin", "--not", "--all", stdin=lines(tips))
+    flags = (
+        "--stdin",
+        "-r",
+        "-c",
+        "--root",
+        "--raw",
+        "-z",
+        "--no-renames",
+        "--ignore-submodules=none",
+    )
+    fields = iter(incoming.git("diff-tree", *flags, stdin=f"{commits}\n").split("\0"))
+    found: dict[str, list[str]] = {}
+    commit = ""
+    for field in fields:
+        if not field.startswith(":"):
+            commit = field
+            continue
+        path, modes = next(fields), field.lstrip(":").split(" ")
+        new_module = "160000" in modes and modes[0] != "160000"
+        if new_module or path == ".gitmodules" or guarded(join(incoming.checkout.path, path)):
+            found.setdefault(commit, []).append(path)
+    for commit, paths in list(found.items())[:_MAX_FLAGGED]:
+        show = f"{_git(incoming)} show {commit[:7]}"
+        yield f"commit {commit[:7]} changes protected {listed(paths)}: `{show}`"
+    if len(found) > _MAX_FLAGGED:
+        rest = sorted({path for paths in list(found.values())[_MAX_FLAGGED:] for path in paths})
+        yield f"{len(found) - _MAX_FLAGGED:,} more commits change protected {listed(rest, 20)}"
+
+
+def _git(incoming: Incoming) -> str:
+    path = incoming.checkout.path
+    return f"git -C {shlex.quote(path)}" if path else "git"
+
+
+def _short(branch: str) -> str:
+    return printable(branch.removeprefix(plan.HEADS))
