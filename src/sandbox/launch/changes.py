@@ -2,14 +2,102 @@
 
 from __future__ import annotations
 
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
 
-from sandbox.workspace import guards
+from sandbox.errors import SandboxError
+from sandbox.workspace import guards, nested, summary
+from sandbox.workspace.history import History, Record
+from sandbox.workspace.hostview import HostView
+from sandbox.workspace.patterns import below, listed
+
+if TYPE_CHECKING:
+    from sandbox.launch.box import Box
+    from sandbox.launch.prepare import Launch
+
+_PATIENCE = 1.5  # seconds before we say what is taking so long
 
 
 @contextmanager
-def session(box: Any, notes: list[str]) -> Iterator[None]:
-    guards.remember(box.launch.facts.workspace, box.launch.facts.guards)
-    yield
+def session(box: Box, notes: list[str]) -> Iterator[None]:
+    launch = box.launch
+    workspace, found = launch.facts.workspace, launch.facts.guards
+    guards.remember(workspace, found)
+    tree = workspace.tree
+    if not any(
+        m.writable and (m.source == tree or below(tree, m.source)) for m in launch.plan.mounts
+    ):
+        yield
+        return
+    history = _history(launch)
+    with ExitStack() as holding:
+        with history.locked(), _explained(box, first=not history.objects.file.exists()):
+            record = _begin(launch, history)
+            file = history.open(record, holding)
+            for note in history.news():
+                box.say(note)
+            if gaps := history.new_gaps(record.gaps):
+                named = listed([f"{path} ({record.gaps[path]})" for path in gaps])
+                box.say(f"{summary.command(workspace, 'undo')} will not cover {named}")
+        try:
+            yield
+        finally:
+            with history.locked():
+                notes += history.close(file, found.survey)
+            guards.remember(workspace, found)
+
+
+def close_orphans(launch: Launch) -> None:
+    """For a keeper whose launcher was killed, so that later edits are not taken for the run's."""
+    history = _history(launch)
+    with suppress(SandboxError, OSError):  # the next command tries again, and can say why not
+        if history.has_orphans():
+            with history.locked():
+                pass
+
+
+def _history(launch: Launch) -> History:
+    facts = launch.facts
+    return History(facts.workspace, facts.guards.view or HostView(facts.host, facts.workspace))
+
+
+def _begin(launch: Launch, history: History) -> Record:
+    workspace, found, rules = launch.facts.workspace, launch.facts.guards, launch.config.workspace
+    root = workspace.root
+    # Where the sandbox sees something else, it cannot touch what the tree holds.
+    omit = guards.git_paths(workspace) | {
+        path
+        for mount in launch.plan.mounts
+        if (path := below(root, mount.target)) and below(workspace.tree, mount.source) != path
+    }
+    safe = omit | {below(root, guard.path) for guard in launch.plan.guards} - {""}
+    risks = (
+        nested.risks(workspace, found.survey, safe)
+        if found.survey and not workspace.isolated
+        else None
+    )
+    before = history.take(omit, rules, review=True)
+    return Record(
+        before=before.top,
+        started=time.time(),
+        gaps=before.gaps,
+        omit=sorted(omit),
+        rules=rules,
+        watched=list(found.watched),
+        safe=sorted(safe),
+        risks=risks,
+    )
+
+
+@contextmanager
+def _explained(box: Box, *, first: bool) -> Iterator[None]:
+    timer = threading.Timer(_PATIENCE, box.say, ["taking the first snapshot; later ones are quick"])
+    if first:
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

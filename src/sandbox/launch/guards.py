@@ -10,11 +10,12 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sandbox import store
+from sandbox.launch import changes
 from sandbox.spec import Guard
 from sandbox.text import printable
 from sandbox.workspace.patterns import below
@@ -39,14 +40,9 @@ def watching(launch: Launch, end: Callable[[str], None]) -> Iterator[None]:
     with ExitStack() as stack:
         held: dict[str, list[int] | None] = {}
         for path in [*(guard.path for guard in guards), *([] if workspace.isolated else covered)]:
-            try:
-                descriptor = os.open(path, _HANDLE)
-            except (FileNotFoundError, NotADirectoryError):
-                held[str(path)] = None
-                continue
-            stack.callback(os.close, descriptor)
-            status = os.fstat(descriptor)
-            held[str(path)] = [status.st_dev, status.st_ino]
+            with suppress(OSError):  # without O_PATH, macOS cannot hold what it cannot read
+                stack.callback(os.close, os.open(path, _HANDLE))
+            held[str(path)] = _identity(str(path))
         store.save(_record(launch), {"held": held})
         vital = {str(guard.path): guard for guard in guards if _is_vital(launch, guard)}
         over = threading.Event()
@@ -64,6 +60,7 @@ def watching(launch: Launch, end: Callable[[str], None]) -> Iterator[None]:
             threading.Thread(target=watch, daemon=True).start()
         stack.callback(over.set)
         yield
+    changes.close_orphans(launch)
 
 
 def intact(launch: Launch) -> bool:

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sandbox import nofollow, store
+from sandbox import nofollow, sources, store
 from sandbox.config.schema import Config, WorkspaceRules
 from sandbox.errors import SandboxError
 from sandbox.spec import Host, Workspace
@@ -85,10 +85,11 @@ def observe(host: Host, workspace: Workspace, config: Config) -> GuardFacts:
     wanted = [(workspace.root / path, None, "workspace.protect") for path in named]
     for_git = [(path, True, "the host's git hooks") for path in view.hooks()]
     for_git += [(path, False, "the host's git settings") for path in view.includes()]
-    protected, vacant, watched = [], [], set()
+    protected, vacant = [], []
+    watched: set[str] = set()
     for name, is_dir, reason in [*wanted, *(for_git if rules.protect else ())]:
         # A link may pick another path that the sandbox sees anyway, and nothing else.
-        path = below(workspace.root, os.path.realpath(name))
+        path = below(workspace.root, sources.real(name))
         watched.update((below(workspace.root, os.path.normpath(name)), path))
         if not path or ".git" in path.split("/"):
             continue
@@ -121,13 +122,13 @@ def remember(workspace: Workspace, facts: GuardFacts) -> None:
     for cache in (facts.survey, facts.view):
         if cache:
             cache.save()
-    before = _once_hidden(workspace)
+    before = once_hidden(workspace)
     now = {place.path for place in facts.hidden} | {p for p in before if _mode(workspace, p)}
     if now != before:
         store.save(workspace.store / "hidden.json", {"paths": sorted(now)})
 
 
-def _once_hidden(workspace: Workspace) -> set[str]:
+def once_hidden(workspace: Workspace) -> set[str]:
     record = store.load(workspace.store / "hidden.json")
     return set(record["paths"] if record else ())
 
@@ -137,11 +138,11 @@ def _secrets(
 ) -> Iterable[Place]:
     """A sandbox can commit a file under a hidden one's name. So a file that was once hidden
     stays so, though tracked, until git holds the very same bytes."""
-    once = _once_hidden(workspace)
+    once = once_hidden(workspace)
     for name in found:
         if not hides(name, rules.hide):
             continue
-        path = below(workspace.root, os.path.realpath(workspace.root / name))
+        path = below(workspace.root, sources.real(workspace.root / name))
         mode = _mode(workspace, path) if path else 0
         if stat.S_ISDIR(mode):
             # Through a link, a sandbox could have us hide whole directories of source.

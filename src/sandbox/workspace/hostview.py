@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from sandbox.config.schema import Config
 from sandbox.spec import Host, Repo, Workspace
-from sandbox.workspace import stamps
+from sandbox.workspace import gitfacts, stamps
 from sandbox.workspace.patterns import join, lineage
 
 _ABSENT = (0,)
@@ -83,7 +84,8 @@ class HostView:
             repo = submodule
 
     def _submodule(self, path: str) -> Repo | None:
-        return None
+        checkouts = gitfacts.observe(self._host, self._workspace, Config()).checkouts
+        return next((checkout.repo for checkout in checkouts if checkout.path == path), None)
 
     def _index(self, repo: Repo) -> dict[str, str]:
         from sandbox.workspace import hostgit

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Container, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -46,6 +47,8 @@ def _fits(segments: list[str], parts: list[str]) -> bool:
 
 def _same(name: str, glob: str) -> bool:
     """Compiles only the patterns that need it."""
+    if sys.platform == "darwin":  # there, `.ENV` is the file that a program opens as `.env`
+        name, glob = name.lower(), glob.lower()
     wild = "*" in glob or "?" in glob or "[" in glob
     return fnmatchcase(name, glob) if wild else name == glob
 

@@ -1,0 +1,219 @@
+"""The runs that changed a checkout, each with a snapshot from before it and one from after.
+
+A run's record is written before its command starts, and its launcher holds a lock beside it. A
+record whose lock is free has lost its launcher, and whoever finds it closes it. Content is
+committed before a record names it, and a record is replaced in one step.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sandbox import store
+from sandbox.config.schema import WorkspaceRules
+from sandbox.errors import SandboxError
+from sandbox.spec import Workspace
+from sandbox.text import printable
+from sandbox.workspace import nested, snapshot, summary
+from sandbox.workspace.hostview import HostView
+from sandbox.workspace.ignores import Ignores
+from sandbox.workspace.objects import Entry, Objects
+from sandbox.workspace.patterns import matches
+from sandbox.workspace.snapshot import Snapshot
+from sandbox.workspace.survey import Survey
+
+KEPT_RUNS = 20
+KEPT_BYTES = 2 << 30  # for old versions of files; the last run is kept whatever its size
+# Pruning reads every listing, so it waits until there is this much to gain.
+_SPARE_RUNS = 10
+_SPARE_BYTES = 512 << 20
+
+
+class Record(NamedTuple):
+    before: Entry
+    started: float
+    gaps: dict[str, str]  # what `before` left out
+    omit: list[str]
+    rules: WorkspaceRules  # kept here, so that undo works whatever became of the configuration
+    watched: list[str] = []  # noqa: RUF012 (never changed in place)
+    safe: list[str] = []  # noqa: RUF012
+    risks: dict[str, list[str]] | None = None  # of nested repositories, if they are to be checked
+    undoes: int = 0  # for an undo, the number of the run that it took back
+    after: Entry | None = None
+    ended: float = 0
+    interrupted: bool = False
+    overlapped: bool = False
+    number: int = 0  # given at the end
+
+
+class History:
+    """All methods but `locked` and `has_orphans` are for use inside `locked`."""
+
+    def __init__(self, workspace: Workspace, view: HostView) -> None:
+        self.workspace = workspace
+        self.view = view
+        self._dir = workspace.slot / "undo"
+        self.objects = Objects(self._dir / "objects.db")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            with store.locked(self._dir / "lock"):
+                try:
+                    for file in self._open_files(live=False):
+                        if notes := self.close(file, None, interrupted=True):
+                            self._tell([f"an earlier run was cut off; {notes[0]}", *notes[1:]])
+                    yield
+                finally:
+                    self.objects.close()
+        except Exception as error:
+            sqlite = sys.modules.get("sqlite3")  # not loaded unless something changed
+            if not isinstance(error, (OSError, sqlite.DatabaseError) if sqlite else OSError):
+                raise
+            raise SandboxError(
+                f"Cannot keep snapshots of {printable(self.workspace.root)}: {printable(error)}.",
+                f"Check that the disk has room. If {self._dir} is damaged, delete it.",
+            ) from None
+
+    def has_orphans(self) -> bool:
+        return bool(self._open_files(live=False))
+
+    def take(
+        self,
+        omit: Collection[str],
+        rules: WorkspaceRules,
+        *,
+        review: bool = False,
+        include: Collection[str] = (),
+    ) -> Snapshot:
+        ignores = Ignores(self.workspace)
+
+        def expendable(path: str) -> bool:
+            unwanted = matches(path, rules.private) or ignores.cover(path)
+            return unwanted and not self.view.tracked(path)
+
+        scope = snapshot.Scope(set(omit), expendable, review and not self.running(), include)
+        return snapshot.take(self.workspace.tree, self.objects, scope)
+
+    def open(self, record: Record, holding: ExitStack) -> Path:
+        """The run counts as alive until `holding` closes or this process ends."""
+        file = self._dir / "open" / f"{os.urandom(6).hex()}.json"
+        holding.enter_context(store.locked(file.with_suffix(".lock")))
+        store.save(file, record._asdict())
+        return file
+
+    def close(self, file: Path, survey: Survey | None, *, interrupted: bool = False) -> list[str]:
+        """Take the second snapshot and sum the run up. Without a change, it leaves no record."""
+        record = _load(file)
+        disabled = []
+        if record.risks is not None:
+            survey = survey or Survey(self.workspace, [".git", "HEAD", *record.safe])
+            disabled = nested.disarm(self.workspace, survey, set(record.safe), record.risks)
+        present = self.take(record.omit, record.rules).top
+        after = record.after or present  # it is set if we were killed just below
+        if after == record.before:
+            file.unlink()
+        else:
+            last = self.find(None)
+            record = record._replace(
+                after=after,
+                ended=time.time(),
+                interrupted=interrupted,
+                overlapped=bool(last and last.ended > record.started)
+                or any(other != file for other in self._open_files(live=True)),
+                number=last.number + 1 if last else 1,
+                risks=None,
+            )
+            store.save(file, record._asdict())
+            file.rename(store.make_dir(self._dir / "runs") / f"{record.number}.json")
+        file.with_suffix(".lock").unlink(missing_ok=True)
+        changes = summary.visible(self.objects.changes(record.before, after))
+        self._prune(present)
+        return summary.notes(self.workspace, changes, record.rules, set(record.watched)) + disabled
+
+    def running(self) -> list[Record]:
+        return sorted(map(_load, self._open_files(live=True)), key=lambda run: run.started)
+
+    def numbers(self) -> list[int]:
+        """Newest first."""
+        return sorted((int(file.stem) for file in _records(self._dir / "runs")), reverse=True)
+
+    def find(self, number: int | None) -> Record | None:
+        """The last run, if no number is given."""
+        for known in self.numbers():
+            if number in (known, None):
+                return _load(self._dir / "runs" / f"{known}.json")
+        return None
+
+    def _tell(self, notes: list[str]) -> None:
+        """Keep notes for `news`. Whoever closes a lost run may have no terminal."""
+        store.save(self._dir / "news.json", {"notes": self.news() + notes})
+
+    def news(self) -> list[str]:
+        record = store.load(self._dir / "news.json")
+        if record:
+            (self._dir / "news.json").unlink()
+        return list(record["notes"]) if record else []
+
+    def new_gaps(self, gaps: Collection[str]) -> list[str]:
+        """Those that the last call did not have."""
+        record = store.load(self._dir / "gaps.json")
+        known = set(record["paths"] if record else ())
+        if known != set(gaps):
+            store.save(self._dir / "gaps.json", {"paths": list(gaps)})
+        return sorted(set(gaps) - known)
+
+    def _open_files(self, *, live: bool) -> list[Path]:
+        found = []
+        for file in _records(self._dir / "open"):
+            with store.locked(file.with_suffix(".lock"), shared=True, wait=False) as free:
+                if free != live:
+                    found.append(file)
+        return found
+
+    def _prune(self, present: Entry) -> None:
+        numbers = self.numbers()
+        swept = store.load(self._dir / "swept.json")
+        size = self.objects.file.stat().st_size
+        if not swept:
+            store.save(self._dir / "swept.json", {"size": size})
+        elif len(numbers) > KEPT_RUNS + _SPARE_RUNS or size > swept["size"] + _SPARE_BYTES:
+            runs = [_load(self._dir / "runs" / f"{number}.json") for number in numbers[:KEPT_RUNS]]
+            last = runs[:1]
+            needed = [*map(_load, _records(self._dir / "open")), *last]
+            kept = len(last) + self.objects.sweep(
+                [present, *(top for run in needed for top in _tops(run))],
+                [_tops(run) for run in runs[1:]],
+                KEPT_BYTES,
+            )
+            for number in numbers[kept:]:
+                (self._dir / "runs" / f"{number}.json").unlink()
+            self.objects.commit()
+            store.save(self._dir / "swept.json", {"size": self.objects.file.stat().st_size})
+
+
+def _tops(record: Record) -> list[Entry]:
+    return [record.before, record.after] if record.after else [record.before]
+
+
+def _records(directory: Path) -> list[Path]:
+    try:
+        return [directory / name for name in os.listdir(directory) if name.endswith(".json")]
+    except FileNotFoundError:
+        return []
+
+
+def _load(file: Path) -> Record:
+    fields: dict[str, Any] | None = store.load(file)
+    if fields is None:
+        raise FileNotFoundError(f"{file} is gone")
+    for name in ("before", "after"):
+        fields[name] = fields[name] and Entry(*fields[name])
+    fields["rules"] = WorkspaceRules(*fields["rules"])
+    return Record(**fields)
