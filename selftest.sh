@@ -74,7 +74,7 @@ git_is_safe() {
     box run -- bash -c 'touch .git/probe .git/hooks/probe; git rev-parse' &&
         [ ! -e .git/probe ] && [ ! -e .git/hooks/probe ]
 }
-undo() { task && box undo && [ ! -e out.txt ]; }
+undo() { task && box undo --yes && [ ! -e out.txt ]; }
 smoke() { SANDBOX_IMAGE_FLAVOR=$1 box run -- bash -c "$(cat "$here/tests/smoke.sh")" smoke "$1"; }
 
 check "the agent runs a command that the model asks for" task

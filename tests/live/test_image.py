@@ -154,6 +154,7 @@ def test_packages_are_installed_once_and_a_wrong_name_is_one_error(sandbox, tmp_
     login = "Basic " + base64.b64encode(f"me:{SECRET}".encode()).decode()
     assert mirror.seen[-1][1]["Authorization"] == login
     assert "greeter" in sandbox.sh("cat /usr/share/sandbox/tools.md")
+    assert_no_secret_in_image(sandbox)
 
 
 class Registry(Web):
