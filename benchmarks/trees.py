@@ -8,14 +8,14 @@ FILES_PER_DIRECTORY = 20
 
 
 def small(root):
-    return build(root, files=1_000, refs=200)
+    return repository(root, files=1_000, refs=200)
 
 
 def large(root):
-    return build(root, files=100_000, refs=20_000)
+    return repository(root, files=100_000, refs=20_000)
 
 
-def build(root, files, refs):
+def repository(root, files, refs):
     """A clean checkout of one commit, three directories deep, with packed objects and refs."""
 
     def git(*args, stdin=None):

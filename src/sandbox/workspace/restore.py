@@ -66,7 +66,8 @@ def plan(history: History, run: Record, *, resuming: bool = False) -> Undo:
             if not (is_dir(now) and is_dir(before)):
                 left[path] = SPARED
         elif is_dir(now) and not is_dir(before) and path in occupied:
-            left[path] = "holds files changed since the run"
+            if before:
+                left[path] = "holds files changed since the run"
         else:
             steps.append(Change(path, now, before))
             now = before
@@ -101,7 +102,7 @@ def apply(history: History, undo: Undo) -> dict[str, str]:
     steps = [step for step in undo.steps if step.path]
     with ExitStack() as holding:
         file = history.open(record, holding)
-        each(reversed(steps), _clear)
+        each((step for step in reversed(steps) if step.old), _clear)
         each(
             (step for step in steps if step.new and not failed(remarks.get(step.path, ""))),
             lambda here, name, step: _create(here, name, step, history.objects),
