@@ -19,8 +19,10 @@ from sandbox.launch.prepare import Launch, prepare, scope
 @click.argument("args", nargs=-1)
 @click.pass_obj
 def agent(options: Options, args: tuple[str, ...]) -> int:
-    launch = agent_launch(options)
+    launch = prepare(scope(options))
     profile, workspace = agents.get(launch.config.agent), launch.facts.workspace
+    if profile.needs_model(args) and not options.dry_run:
+        auth.require(launch)
     resume = not options.no_continue
     argv = profile.command(args, resume=resume, home=workspace.home, cwd=workspace.cwd)
     return perform(options, launch, argv)
