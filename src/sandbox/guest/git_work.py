@@ -46,9 +46,11 @@ def _dirty(repo: Private, copied: int) -> int:
     count = 0
     for entry in repo.git("status", *flags).split("\0")[:-1]:
         path = f"{repo.tree}/{entry[3:]}"
+        deleted = not os.path.lexists(path)
         while not os.path.lexists(path):
             path = os.path.dirname(path)
-        count += os.lstat(path).st_ctime_ns > copied
+        status = os.lstat(path)
+        count += (status.st_mtime_ns if deleted else status.st_ctime_ns) > copied
     return count
 
 

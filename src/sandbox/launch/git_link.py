@@ -58,7 +58,7 @@ def in_step(
     from sandbox.launch.prepare import prepare
 
     launch = prepare(scope._replace(config=scope.config._replace(git="private")))
-    with session.opened(launch, say) as box, git.locked(scope.workspace):
+    with session.opened(launch, say, kept_only=False) as box, git.locked(scope.workspace):
         entries = gitwork.load(scope.workspace)
         problems = sync(box._replace(say=lambda text: None), launch.facts.git.checkouts, entries)
         if problems:
@@ -95,9 +95,10 @@ def survey(
             try:
                 work = _report(box, stream, checkout, entry)
             except Refused:
-                entry |= {"wanted": None, "work": None, "open": False}
-                entry["private"] = gitwork.stamps(checkout.private(workspace))
-                notes.append(f"{label(checkout)}the sandbox broke its git directory")
+                entry |= {"private": None, "work": None}
+                notes.append(
+                    f"{label(checkout)}the sandbox damaged its own git directory; yours is intact"
+                )
                 continue
             if workspace.isolated or work.tips == gitwork.unpulled(earlier).tips:
                 continue

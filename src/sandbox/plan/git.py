@@ -110,6 +110,7 @@ def _config(facts: Facts) -> str:
         "[safe]\ndirectory = *",  # engines in a VM show the user's files as somebody else's
         "[gc]\nauto = 0\n[maintenance]\nauto = false",
         f"[core]\nexcludesFile = {INSIDE_FILES}/gitignore",
+        "untrackedCache = false",  # the one in the host's index is for another system
     ]
     # Where owners or inodes differ from those in the host's index, git would read every file.
     if facts.workspace.isolated or engine.remote or (engine.kind == "docker" and engine.rootless):

@@ -86,6 +86,9 @@ def repository(folder: Path, dirs: Dirs) -> Repo | None:
         distrust(git_dir / "commondir", common_dir, dirs)
     if not within(git_dir, folder) and not _points_back(git_dir, folder):
         distrust(entry, git_dir, dirs)
+    # A sandbox can dress up any directory as a git directory, one that holds hidden files too.
+    if not within(common_dir, folder) and not re.search(r"\.(git|bare)(/|$)", str(common_dir)):
+        distrust(common_dir / "HEAD", folder, dirs)
     return Repo(git_dir, common_dir)
 
 

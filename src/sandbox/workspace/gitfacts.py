@@ -135,6 +135,10 @@ def text(directory: Path, name: str) -> str | None:
         return None
 
 
+def _legible(value: str) -> str:
+    return os.fsencode(value).decode("utf-8-sig", errors="replace")
+
+
 def _module(host: Host, folder: Path) -> Repo | None:
     """A submodule with a `.git` that we would not follow counts as not checked out."""
     with suppress(SandboxError):
@@ -227,8 +231,8 @@ class _Cache:
         files += [ignore, *(setting.file for setting in settings)]
         ignore = Path(os.path.realpath(ignore))
         return gitstamps.take([*files, *map(os.path.realpath, files)]) | before, {
-            "identity": (last.get("user.name", ""), last.get("user.email", "")),
-            "ignores": os.fsencode(text(ignore.parent, ignore.name) or "").decode(errors="replace"),
+            "identity": [_legible(last.get(key, "")) for key in ("user.name", "user.email")],
+            "ignores": _legible(text(ignore.parent, ignore.name) or ""),
             "format": last.get("extensions.objectformat", "sha1"),
             "config": gitconfig.shared((key, value) for _, key, value in settings),
         }

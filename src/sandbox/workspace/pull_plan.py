@@ -58,7 +58,7 @@ def decide(workspace: Workspace, incoming: Incoming, work: Work) -> Pull:
         old = branches.get(branch) or refs.get(branch)
         if old and incoming.contains(old, tip):
             continue
-        if not branch or (not old and _clashes(branch, [*refs, *branches])):
+        if not branch or (not old and (name != branch or _clashes(branch, [*refs, *branches]))):
             left.append((name, tip, NO_BRANCH))
         elif branch in in_use:
             left.append((name, tip, CHECKED_OUT))

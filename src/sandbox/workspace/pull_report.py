@@ -67,7 +67,9 @@ def _advice(
 def _obstacle(incoming: Incoming, why: str, ref: str, work: Work) -> str:
     git = _git(incoming)
     if why == plan.BUSY and (operation := gitstate.operation(incoming.repo)):
-        return f"finish your {operation}, or run `{git} {operation} --quit` and pull again"
+        if operation == "rebase":
+            return "finish your rebase, and pull again"
+        return f"your {operation} is in progress; `{git} reset` ends it, then pull again"
     return {
         plan.BUSY: "the sandbox is in the middle of a merge or rebase; end that and pull again",
         plan.STAGED: f"you have staged other changes to those files; `{git} reset`, and pull again",
