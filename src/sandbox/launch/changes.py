@@ -47,7 +47,7 @@ def session(box: Box, notes: list[str]) -> Iterator[None]:
         finally:
             with history.locked():
                 notes += history.close(file, found.survey)
-            guards.remember(workspace, found)
+            guards.save_caches(found)
 
 
 def close_orphans(launch: Launch) -> None:

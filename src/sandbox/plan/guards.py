@@ -49,6 +49,8 @@ def part(facts: Facts, config: Config) -> Part:
             for place in vacant
             if not place.is_dir
         ),
+        # Husky rewrites its directory at every `npm install`, and fails the install if it cannot.
+        env={"HUSKY": "0"} if any(p.path == ".husky" for p in (*found.protected, *vacant)) else {},
         instructions=(
             *_bullet(
                 (place.path for place in found.protected),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from sandbox import nofollow, sources, store
@@ -14,7 +14,7 @@ from sandbox.errors import SandboxError
 from sandbox.spec import Host, Workspace
 from sandbox.text import printable
 from sandbox.workspace.hostview import HostView
-from sandbox.workspace.patterns import below, hides, join, matches, parent, within
+from sandbox.workspace.patterns import below, hides, join, lineage, matches, parent, within
 from sandbox.workspace.survey import Survey
 
 SETTINGS = ".sandbox.yaml"
@@ -51,6 +51,7 @@ class GuardFacts(NamedTuple):
     private: tuple[str, ...] = ()
     vacant: tuple[Place, ...] = ()  # empty or missing, and host git would run what appeared there
     watched: tuple[str, ...] = ()  # every name by which the host reaches a protected path
+    secrets: Mapping[str, str] = {}  # for `remember`
     survey: Survey | None = None
     view: HostView | None = None
 
@@ -68,11 +69,14 @@ def observe(host: Host, workspace: Workspace, config: Config) -> GuardFacts:
 
     found, closed = survey.look(lambda path: path in git_dirs or is_private(path))
     if "" in closed:
-        raise SandboxError(f"Cannot list {printable(workspace.root)}.", "Check its permissions.")
-    hidden = [Place(path, True, "it cannot be searched for secrets") for path in closed]
-    hidden = _outermost(
-        [*hidden, *_secrets(workspace, view, found, rules)] if rules.hide else [], git_dirs
-    )
+        raise SandboxError(
+            f"Cannot list {printable(workspace.root)}.",
+            "Check its mode. If a run changed that, use `sandbox undo`.",
+        )
+    secrets = dict(_secrets(workspace, view, found, closed, rules))
+    hidden = [Place(p, stat.S_ISDIR(_mode(workspace, p)), "workspace.hide") for p in secrets]
+    hidden += (Place(path, True, "cannot be searched for secrets") for path in closed if rules.hide)
+    hidden = _outermost(hidden, git_dirs)
     unseen = git_dirs | {place.path for place in hidden}
     private = [
         path
@@ -94,8 +98,11 @@ def observe(host: Host, workspace: Workspace, config: Config) -> GuardFacts:
         if not path or ".git" in path.split("/"):
             continue
         mode = _mode(workspace, path)
-        if is_dir is not None and _is_vacant(workspace, path, mode):
+        if is_dir is not None and _is_vacant(workspace, path):
             vacant.append(Place(path, stat.S_ISDIR(mode) if mode else is_dir, reason))
+            # A directory on the way that does not exist cannot be held in place, only covered.
+            way = (step for step in lineage(parent(path)) if _is_vacant(workspace, step))
+            vacant += (Place(step, True, reason) for step in way)
         elif stat.S_ISDIR(mode) or stat.S_ISREG(mode):
             protected.append(Place(path, stat.S_ISDIR(mode), reason))
     protected = _outermost(protected, unseen)
@@ -105,6 +112,7 @@ def observe(host: Host, workspace: Workspace, config: Config) -> GuardFacts:
         private=tuple(private),
         vacant=tuple(_outermost(vacant, unseen | {place.path for place in protected})),
         watched=tuple(sorted(watched - {""})),
+        secrets=secrets,
         survey=survey,
         view=view,
     )
@@ -119,41 +127,48 @@ def git_paths(workspace: Workspace) -> set[str]:
 
 def remember(workspace: Workspace, facts: GuardFacts) -> None:
     """Keep what `observe` learned. It writes nothing itself, for the sake of `plan`."""
+    save_caches(facts)
+    if facts.secrets != once_hidden(workspace):
+        store.save(workspace.store / "hidden.json", {"secrets": facts.secrets})
+
+
+def save_caches(facts: GuardFacts) -> None:
     for cache in (facts.survey, facts.view):
         if cache:
             cache.save()
-    before = once_hidden(workspace)
-    now = {place.path for place in facts.hidden} | {p for p in before if _mode(workspace, p)}
-    if now != before:
-        store.save(workspace.store / "hidden.json", {"paths": sorted(now)})
 
 
-def once_hidden(workspace: Workspace) -> set[str]:
+def once_hidden(workspace: Workspace) -> Mapping[str, str]:
     record = store.load(workspace.store / "hidden.json")
-    return set(record["paths"] if record else ())
+    return dict(record["secrets"]) if record else {}
 
 
 def _secrets(
-    workspace: Workspace, view: HostView, found: list[str], rules: WorkspaceRules
-) -> Iterable[Place]:
-    """A sandbox can commit a file under a hidden one's name. So a file that was once hidden
-    stays so, though tracked, until git holds the very same bytes."""
-    once = once_hidden(workspace)
-    for name in found:
-        if not hides(name, rules.hide):
-            continue
-        path = below(workspace.root, sources.real(workspace.root / name))
+    workspace: Workspace, view: HostView, found: list[str], closed: list[str], rules: WorkspaceRules
+) -> Iterator[tuple[str, str]]:
+    """Each path to hide, with the name that a pattern matched, which may be a link to it.
+
+    A sandbox can delete such a link, or commit a file under a hidden one's name. So what was
+    hidden last time stays so, until the pattern goes or git holds the very same bytes.
+    """
+    once = {path: name for path, name in once_hidden(workspace).items() if hides(name, rules.hide)}
+    named = {
+        below(workspace.root, sources.real(workspace.root / name)): name
+        for name in found
+        if hides(name, rules.hide)
+    }
+    for path, name in (named | once).items():
         mode = _mode(workspace, path) if path else 0
-        if stat.S_ISDIR(mode):
-            # Through a link, a sandbox could have us hide whole directories of source.
-            exposed = path != name or (view.tracked(path) and path not in once)
-        elif mode and not stat.S_ISLNK(mode):
-            tracked = view.tracked(path)
-            exposed = tracked and (path not in once or _is_blob(workspace, path, tracked))
+        if not mode or stat.S_ISLNK(mode):
+            hide = path in once and within(parent(path), closed)
+        elif stat.S_ISDIR(mode):
+            # Not through a link, or a sandbox could have us hide whole directories of source.
+            hide = path in once or (hides(path, rules.hide) and not view.tracked(path))
         else:
-            continue
-        if not exposed:
-            yield Place(path, stat.S_ISDIR(mode), "workspace.hide")
+            tracked = view.tracked(path)
+            hide = not tracked or (path in once and not _is_blob(workspace, path, tracked))
+        if hide:
+            yield path, name
 
 
 def _is_blob(workspace: Workspace, path: str, name: str) -> bool:
@@ -193,10 +208,10 @@ def _mode(workspace: Workspace, path: str) -> int:
         return 0
 
 
-def _is_vacant(workspace: Workspace, path: str, mode: int) -> bool:
+def _is_vacant(workspace: Workspace, path: str) -> bool:
     """Empty counts as missing, so that our own mount point does not change the next plan."""
     try:
-        if stat.S_ISDIR(mode):
+        if stat.S_ISDIR(_mode(workspace, path)):
             with nofollow.directory(workspace.root, path) as directory:
                 return not os.listdir(directory)
         return not nofollow.read(workspace.root, path, 1)

@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from sandbox.config.schema import Config
+from sandbox.errors import SandboxError
 from sandbox.spec import Host, Repo, Workspace
-from sandbox.workspace import gitfacts, stamps
-from sandbox.workspace.patterns import join, lineage
+from sandbox.workspace import discover, stamps
+from sandbox.workspace.patterns import join, lineage, parent
 
 _ABSENT = (0,)
+_GITLINK = "160000"
 
 
 class HostView:
@@ -29,7 +30,7 @@ class HostView:
         self._answers: dict[str, tuple[dict[str, stamps.Stamp], list[str]]] = (
             stamps.load(self._file, self._key) or {}
         )
-        self._indexes: dict[Repo, dict[str, str]] = {}
+        self._indexes: dict[Repo, str] = {}
         self._asked = False
 
     def tracked(self, path: str) -> str:
@@ -67,37 +68,35 @@ class HostView:
             self._asked = True
         return known[1]
 
-    def _look_up(self, repo: Repo, path: str) -> tuple[list[Path], list[str]]:
-        files = []
-        top = ""
-        while True:
-            files.append(repo.git_dir / "index")
-            index = self._index(repo)
-            inner = path.removeprefix(f"{top}/") if top else path
-            link = next((step for step in lineage(inner) if index.get(step) == "gitlink"), None)
-            if link in (None, inner):
-                return files, [index.get(inner, "")]
-            top = join(top, str(link))
-            submodule = self._submodule(top)
-            if not submodule:
-                return [*files, self._workspace.root / top], []
-            repo = submodule
+    def _look_up(self, repo: Repo, path: str, top: str = "") -> tuple[list[Path], list[str]]:
+        index, inner = repo.git_dir / "index", path.removeprefix(join(top, ""))
+        if entry := self._entry(repo, f"{inner}\0"):
+            return [index], [entry.split()[1]]
+        if self._entry(repo, f"{inner}/"):
+            return [index], ["/"]
+        for step in lineage(parent(inner)):
+            if self._entry(repo, f"{step}\0").startswith(_GITLINK):
+                folder = self._workspace.root / top / step
+                with suppress(SandboxError):  # a .git that we would not follow
+                    if module := discover.repository(folder, self._host.dirs):
+                        files, answer = self._look_up(module, path, join(top, step))
+                        return [index, *files], answer
+                return [index, folder], []
+        return [index], []
 
-    def _submodule(self, path: str) -> Repo | None:
-        checkouts = gitfacts.observe(self._host, self._workspace, Config()).checkouts
-        return next((checkout.repo for checkout in checkouts if checkout.path == path), None)
-
-    def _index(self, repo: Repo) -> dict[str, str]:
+    def _entry(self, repo: Repo, start: str) -> str:
+        """The mode, object and stage of the first path with this start. Searching the listing
+        takes a hundredth of the time that parsing it would."""
         from sandbox.workspace import hostgit
 
         if repo not in self._indexes:
-            index = self._indexes[repo] = {}
-            for entry in hostgit.line(repo, "ls-files", "-z", "--stage").split("\0")[:-1]:
-                about, _, path = entry.partition("\t")
-                index[path] = "gitlink" if about.startswith("160000") else about[7:-2]
-            for directory in {path.rpartition("/")[0] for path in index}:
-                index.update(dict.fromkeys(lineage(directory), "/"))
-        return self._indexes[repo]
+            self._indexes[repo] = hostgit.line(repo, "ls-files", "-z", "--stage")
+        listing, at = self._indexes[repo], 0
+        while (at := listing.find(f"\t{start}", at + 1)) >= 0:
+            entry = listing[listing.rfind("\0", 0, at) + 1 : at]
+            if "\t" not in entry:  # or else the tab is part of a name
+                return entry
+        return ""
 
     def _config_files(self, repo: Repo) -> tuple[list[Path], list[str]]:
         from sandbox.workspace import hostgit

@@ -27,7 +27,7 @@ _SETTING = r"([a-z]+) *= *([^\\]*)"
 _INERT = (
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks"
     r"|precomposeunicode|autocrlf|eol|sparsecheckout|sparsecheckoutcone)=.*"
-    r"|core\.worktree=(\.\./)+[\w./-]+|extensions\.(objectformat|refstorage|worktreeconfig)=.*"
+    r"|extensions\.(objectformat|refstorage|worktreeconfig)=.*"
     r"|(user\.(name|email)|init\.defaultbranch|pull\.(rebase|ff)|gc\.auto|index\.sparse)=.*"
     r"|(remote\.(fetch|tagopt|mirror)|branch\.(merge|rebase)|submodule\.active)=.*"
     r"|(remote\.(url|pushurl)|branch\.remote|submodule\.url)=(?!.*::)[\w./].*"
@@ -126,7 +126,7 @@ def _directory(workspace: Workspace, path: str) -> Iterator[str]:
 def _own(root: Path, path: str) -> Iterator[str]:
     for name in ("config", "config.worktree"):
         try:
-            yield from _settings(nofollow.read(root, join(path, name), _MAX_BYTES))
+            yield from _settings(nofollow.read(root, join(path, name), _MAX_BYTES), root, path)
         except FileNotFoundError:
             pass
         except OSError:
@@ -149,7 +149,7 @@ def _state(path: Path) -> str:
     return f"{path.name} {_UNLISTED}"
 
 
-def _settings(data: bytes) -> Iterator[str]:
+def _settings(data: bytes, root: Path, path: str) -> Iterator[str]:
     """A digest of each line that is not plainly inert. Values may be secrets."""
     text = data.decode("latin-1").replace("\r\n", "\n")
     # A continued line changes what the next one means, so such a file is taken as a whole.
@@ -165,7 +165,11 @@ def _settings(data: bytes) -> Iterator[str]:
             header, section = line, plain[1].lower()
             continue
         setting = re.fullmatch(_SETTING, line, re.IGNORECASE)
-        if setting and re.fullmatch(_INERT, f"{section}.{setting[1].lower()}={setting[2]}"):
+        entry = f"{section}.{setting[1].lower()}={setting[2]}" if setting else ""
+        checkout = re.fullmatch(r"core\.worktree=([\w./-]+)", entry, re.ASCII)  # a submodule's
+        if re.fullmatch(_INERT, entry) or (
+            checkout and below(root, os.path.realpath(root / path / checkout[1]))
+        ):
             continue
         if "[" in line.partition("=")[0]:
             header, section = line, ""

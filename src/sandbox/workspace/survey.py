@@ -44,6 +44,8 @@ class Survey:
 
         `skip` is asked whether to stay out of each directory that is itself a find.
         """
+        if not os.access(self._root, os.R_OK):
+            return [], [""]
         began = time.time_ns()
         found: list[str] = []
         closed: list[str] = []

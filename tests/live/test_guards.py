@@ -1,0 +1,169 @@
+"""Protected, hidden and private paths in a shared checkout, each shown with an inert marker."""
+
+import json
+
+import pytest
+from trees_on_disk import picture, populate
+
+
+def writable(sandbox, paths, *options):
+    """Those that a command can write, after trying to move each one's directories away."""
+    script = """echo started; for path in "$@"; do
+        for step in "$path" "$(dirname "$path")" "${path%%/*}"; do mv "$step" "$step.moved"; done
+        mkdir -p "$(dirname "$path")"; echo marker >> "$path" && echo "$path"
+    done; true"""
+    started, *written = sandbox(
+        *options, "run", "--", "sh", "-c", script, "-", *paths
+    ).stdout.split()
+    assert started == "started"
+    return written
+
+
+def replace(path, text):
+    path.with_name("draft").write_text(text)
+    path.with_name("draft").replace(path)
+
+
+@pytest.mark.rootful
+def test_what_the_host_acts_on_is_read_only(sandbox):
+    root = sandbox.workspace
+    sandbox.init_repo()
+    kept = ["AGENTS.md", ".mcp.json", ".claude/settings.json", ".vscode/tasks.json"]
+    kept += ["tools/hooks/pre-commit", "scripts/lint", "conf/git.inc"]
+    populate(root, {**dict.fromkeys(kept, "# inert\n"), ".sandbox.yaml": "# inert\n"})
+    (root / ".git/hooks/pre-push").symlink_to("../../scripts/lint")
+    sandbox.git("config", "core.hooksPath", "tools/hooks")
+    sandbox.git("config", "include.path", "../conf/git.inc")
+    sandbox.git("config", "--add", "include.path", "../later/missing.inc")
+    before = picture(root)
+    paths = [*kept, ".sandbox.yaml", ".claude/new.json", "tools/hooks/new", "later/missing.inc"]
+    assert writable(sandbox, [*paths, "free"]) == ["free"]
+    (root / "free").unlink()
+    assert picture(root) == before
+
+    sandbox.git("config", "core.hooksPath", "not/yet")
+    assert writable(sandbox, ["not/yet/pre-commit"]) == []
+    assert picture(root) == before
+
+
+@pytest.mark.one_engine
+def test_protection_can_be_switched_off_and_read_only_covers_all(sandbox):
+    populate(sandbox.workspace, {"AGENTS.md": "", ".sandbox.yaml": "", "package.json": "{}"})
+    assert writable(sandbox, ["package.json", "new", "node_modules/x"], "--read-only") == []
+    sandbox.config(workspace={"protect": []})
+    assert writable(sandbox, ["AGENTS.md", ".sandbox.yaml"]) == ["AGENTS.md"]
+
+
+def test_a_link_chooses_no_host_file(sandbox):
+    root = sandbox.workspace
+    sandbox.init_repo()
+    sandbox.git("config", "http.extraheader", "s3cret")
+    populate(sandbox.home, {"outside": "s3cret"})
+    populate(root, {".env": "s3cret", "docs/rules.md": "rules\n"})
+    links = {".mcp.json": sandbox.home / "outside", ".envrc": ".env", ".vscode": ".git"}
+    for name, target in {
+        **links,
+        "opencode.json": ".git/config",
+        "AGENTS.md": "docs/rules.md",
+    }.items():
+        (root / name).symlink_to(target)
+    script = "cat AGENTS.md .mcp.json .envrc opencode.json .vscode/config; echo x >> AGENTS.md"
+    done = sandbox("run", "--", "sh", "-c", f"{script}; rm AGENTS.md; echo mine > AGENTS.md")
+    assert done.stdout.startswith("rules\n") and "s3cret" not in done.stdout
+    assert (root / "docs/rules.md").read_text() == "rules\n"
+    assert "run or obey: AGENTS.md" in done.stderr
+
+
+def test_secrets_stay_hidden_whatever_a_run_does(sandbox):
+    root = sandbox.workspace
+    sandbox.init_repo()
+    populate(root, {".env.test": "tracked\n"})
+    sandbox.git("add", ".env.test")
+    secrets = [".env", "apps/web/.env.local", "build/deep/.env"]
+    populate(root, {**dict.fromkeys(secrets, "s3cret\n"), ".env.example": "template\n"})
+    show = f"cat .env.test .env.example {' '.join(secrets)}"
+    first = sandbox.sh(f"""{show}; mv apps other || true; echo 'build/' > .gitignore
+        touch build/{{0..1100}}
+        git update-index --add --cacheinfo 100644,$(git hash-object -w README.md),.env
+        git commit -qm 'Track it'""")
+    assert first.startswith("tracked\ntemplate\n") and first.count("workspace.hide") == 3
+    sandbox("pull", check=False)
+    sandbox.git("add", "--intent-to-add", ".env")
+    assert sandbox.sh(f"{show}; chmod 100 apps") == first[: first.rindex("host.\n") + 6]
+    last = sandbox.sh(f"echo started; chmod 700 apps || true; {show} || true")
+    assert last.startswith("started") and "s3cret" not in last
+    (root / "apps").chmod(0o755)
+    assert {(root / path).read_text() for path in secrets} == {"s3cret\n"}
+    assert ".env" not in sandbox("diff", "--run", "1").stdout
+
+
+@pytest.mark.parametrize("lost", [".env", ".git"])
+def test_the_run_ends_when_the_host_replaces_a_vital_guard(sandbox, lost):
+    root = sandbox.workspace
+    sandbox.init_repo()
+    populate(root, {".env": "old"})
+    running = sandbox.popen("run", "--", "sh", "-c", "echo started; sleep 60")
+    assert running.stdout.readline() == "started\n"
+    if lost == ".env":
+        replace(root / ".env", "new")
+    else:
+        (root / ".git").rename(sandbox.home / "old.git")
+        (root / ".git").mkdir()
+    assert running.wait(20) == 125
+    assert f"{lost} was replaced on the host" in running.stderr.read()
+
+
+@pytest.mark.one_engine
+def test_a_lost_protection_is_reported_and_its_sandbox_not_joined(sandbox):
+    root = sandbox.workspace
+    populate(root, {".mcp.json": "{}"})
+    sandbox("up")
+    script = "echo started; until echo marker 2>/dev/null >> .mcp.json; do sleep 0.05; done"
+    running = sandbox.popen("run", "--", "sh", "-c", script)
+    assert running.stdout.readline() == "started\n"
+    replace(root / ".mcp.json", "{ }")
+    assert running.wait(20) == 0
+    assert "run or obey: .mcp.json" in running.stderr.read()
+    assert writable(sandbox, [".mcp.json"]) == []
+
+
+def test_installs_leave_the_hosts_dependencies_alone(sandbox):
+    root = sandbox.workspace
+    sandbox.init_repo()
+    manifest = {"name": "app", "version": "1.0.0", "dependencies": {"dep": "file:dep"}}
+    files = {"package.json": json.dumps(manifest), "dep/package.json": '{"version": "1.0.0"}'}
+    files["pyproject.toml"] = '[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3"\n'
+    files |= {"api/uv.lock": "", "action/node_modules/vendored.js": "tracked"}
+    populate(root, files)
+    sandbox.git("add", "--force", "action")
+    hosts = ["node_modules/native.node", ".venv/pyvenv.cfg", "web/node_modules/native.node"]
+    populate(root, dict.fromkeys(hosts, "the host's"))
+    before = picture(root)
+    sandbox.sh("""test -z "$(find node_modules .venv web/node_modules -mindepth 1)"
+        test -f action/node_modules/vendored.js
+        npm install --offline --no-audit; npm ci --offline --no-audit; uv sync --offline
+        python -m venv --without-pip api/.venv; touch web/node_modules/mine""")
+    sandbox.sh("""test -e node_modules/dep -a -e web/node_modules/mine; api/.venv/bin/python -V
+        uv venv --offline --clear; rm package-lock.json uv.lock""")
+    assert picture(root) == before
+
+
+def test_a_planted_repository_is_disabled_and_a_plain_one_is_not(sandbox):
+    root, marker = sandbox.workspace, sandbox.home / "marker"
+    sandbox.init_repo()
+    sandbox.git("init", "-q", "mine")
+    sandbox.git("config", "alias.st", "status", cwd=root / "mine")
+    done = sandbox("run", "--", "bash", "-ec", f"""
+        git clone -q . plain; git -C mine remote add origin https://example.com/x
+        git init -q armed; git -C armed config core.fsmonitor 'touch {marker}'
+        git init -q --bare bare; echo inert > bare/hooks/post-update
+        mkdir -p sub/.vscode; touch sub/.vscode/tasks.json .envrc""")  # fmt: skip
+    assert "run or obey: .envrc, sub/.vscode/tasks.json" in done.stderr
+    disabled = sorted(str(path.relative_to(root)) for path in root.rglob("HEAD.disabled"))
+    assert disabled == ["armed/.git/HEAD.disabled", "bare/HEAD.disabled"]
+    assert "armed/.git/HEAD was renamed" in done.stderr
+    sandbox.git("status", cwd=root / "armed")
+    assert not marker.exists()
+    (root / "armed/.git/HEAD.disabled").rename(root / "armed/.git/HEAD")
+    sandbox.git("status", cwd=root / "armed")
+    assert marker.exists()

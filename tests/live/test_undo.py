@@ -1,0 +1,128 @@
+"""`sandbox diff`, `sandbox undo` and the summary, round real runs."""
+
+import json
+import subprocess
+
+import pytest
+from engines import refusal
+from support import wait_until
+from trees_on_disk import picture, populate
+
+DESTROY = "rm -rf ./* ./.[!.]* 2>/dev/null; true"
+
+
+def run(sandbox, script, *options):
+    return sandbox(*options, "run", "--", "bash", "-c", script)
+
+
+@pytest.mark.rootful
+@pytest.mark.parametrize("with_git", [True, False])
+def test_deleting_everything_is_undone_exactly(sandbox, with_git):
+    root = sandbox.workspace
+    if with_git:
+        sandbox.init_repo()
+        sandbox.git("init", "-q", "../library")
+        (root / "../library/code.c").write_text("int x;\n")
+        sandbox.git("add", ".", cwd=root / "../library")
+        sandbox.git("commit", "-qm", "Start", cwd=root / "../library")
+        sandbox.git("-c", "protocol.file.allow=always", "submodule", "add", "../library", "lib")
+        (root / "README.md").write_text("not committed\n")
+    sandbox.git("init", "-q", "vendor/clone")
+    populate(root, {".gitignore": "*.db\n", "dev.db": "ignored", "a/b/c.txt": "x\r\n", "run": "#"})
+    (root / "run").chmod(0o750)
+    (root / "link").symlink_to("a/b")
+    (root / "empty").mkdir()
+    before = picture(root)
+
+    done = run(sandbox, DESTROY)
+    assert "deleted" in done.stderr and "sandbox undo" in done.stderr
+    assert not (root / "dev.db").exists() and not (root / "lib/code.c").exists()
+    destroyed = picture(root)
+    if with_git:
+        sandbox.git("gc", "-q", "--prune=now")
+    assert run(sandbox, "true").stderr == ""
+    assert "--yes" in refusal(sandbox, "undo")
+    sandbox("undo", "--yes")
+    assert picture(root) == before
+    sandbox("undo", "--yes")
+    assert picture(root) == destroyed
+
+
+def test_diff_shows_the_run_and_undo_spares_later_edits(sandbox):
+    root = sandbox.workspace
+    sandbox.init_repo()
+    populate(root, {"mine.txt": "one\n", "theirs.txt": "one\n", ".env": "KEY=s3cret\n"})
+    marker = sandbox.home / "marker"
+    populate(root, {".gitattributes": "* filter=x diff=x\n"})
+    for key in ("core.fsmonitor", "filter.x.clean", "filter.x.smudge", "diff.x.command"):
+        sandbox.git("config", key, f"touch {marker}; cat")
+    script = r"echo two | tee -a mine.txt theirs.txt; printf '\033[2J\n' > $'new\033'"
+    done = run(sandbox, f"{script}; echo KEY=fresh > .env.local")
+    assert "4 files changed (2 added, 2 modified)" in done.stderr
+
+    shown = sandbox("diff").stdout
+    assert "+++ b/theirs.txt\n@@ -1 +1,2 @@\n one\n+two\n" in shown
+    assert "\x1b" not in shown and "KEY=" not in shown
+    assert sandbox("diff", "--name-only", "mine.txt").stdout == "mine.txt\n"
+    assert "+1 -0  mine.txt" in sandbox("diff", "--stat").stdout
+    report = sandbox("diff", "--json").stdout
+    paths = [change["path"] for change in json.loads(report)["changes"]]
+    assert paths == [".env.local", "mine.txt", "new\x1b", "theirs.txt"] and "KEY=" not in report
+
+    (root / "mine.txt").write_text("edited later\n")
+    (root / ".sandbox.yaml").write_text("not: [valid")
+    asking = sandbox.spawn("undo")
+    asking.expect("revert +theirs.txt")
+    asking.expect("changed since the run.*mine.txt")
+    asking.expect("Undo the run")
+    asking.sendline("y")
+    asking.expect("took back 3 changes")
+    assert (root / "mine.txt").read_text() == "edited later\n"
+    assert (root / "theirs.txt").read_text() == "one\n"
+    assert (root / ".env").read_text() == "KEY=s3cret\n"
+    assert [row["undoes"] for row in json.loads(sandbox("diff", "--list", "--json").stdout)] == [
+        1,
+        None,
+    ]
+    assert not marker.exists()
+    subprocess.run(["git", "status"], cwd=root, env=sandbox.env, input=b"", capture_output=True)
+    assert marker.exists(), "the fixture's settings do fire for a plain git command"
+
+
+@pytest.mark.one_engine
+def test_modes_that_shut_the_owner_out_do_not_stop_undo(sandbox):
+    populate(sandbox.workspace, {"a/b/c": "old", "a/d": "old", "frozen/file": "old"})
+    (sandbox.workspace / "frozen").chmod(0o555)
+    before = picture(sandbox.workspace)
+    script = "echo new | tee a/d frozen/file; mkdir e; touch e/f; chmod 0 a/b/c a/d a/b a e ."
+    assert "changed" in run(sandbox, script).stderr
+    sandbox("--dir", str(sandbox.workspace), "undo", "--yes", cwd=sandbox.home)
+    assert picture(sandbox.workspace) == before
+
+
+def test_a_run_whose_launcher_was_killed_is_undone(sandbox):
+    root = sandbox.workspace
+    populate(root, {"a": "a", "b": "b"})
+    launcher = sandbox.popen("run", "--", "sh", "-c", "rm a; echo gone; sleep 60")
+    assert launcher.stdout.readline() == "gone\n"
+    assert sandbox("diff", "--name-only").stdout == "a\n"
+    assert "still running" in refusal(sandbox, "undo", "--yes")
+    launcher.kill()
+    launcher.wait()
+    wait_until(lambda: list(sandbox.state.glob("workspaces/*/main/undo/runs/1.json")))
+    (root / "b").write_text("later")
+    assert "cut off" in sandbox("undo", "--yes").stderr
+    assert ((root / "a").read_text(), (root / "b").read_text()) == ("a", "later")
+
+
+@pytest.mark.one_engine
+def test_an_isolated_checkout_has_its_own_history(sandbox):
+    sandbox.init_repo()
+    before = picture(sandbox.workspace)
+    done = run(sandbox, "rm README.md", "--isolated", "one")
+    assert "1 file changed (1 deleted)" in done.stderr and "--isolated one undo" in done.stderr
+    assert sandbox("diff").stdout == ""
+    assert sandbox("--isolated", "one", "diff", "--name-only").stdout == "README.md\n"
+    sandbox("--isolated", "one", "undo", "--yes")
+    assert sandbox.sh("ls; git status --short", "--isolated", "one") == "README.md\n"
+    assert picture(sandbox.workspace) == before
