@@ -20,6 +20,7 @@ def subjects(sandbox, *revisions):
     return sandbox.git("log", "--format=%s", *revisions).splitlines()
 
 
+@pytest.mark.rootful
 def test_push_works_and_no_token_or_hook_crosses(repo):
     remote = repo.workspace.parent / "remote.git"
     repo.git("clone", "-q", "--bare", ".", remote)
@@ -64,6 +65,19 @@ def test_read_only_and_hidden_paths_do_not_get_in_the_way(repo):
     assert (repo.workspace / "AGENTS.md").read_text() == "new\n"
 
 
+@pytest.mark.one_engine
+def test_switching_to_a_branch_that_tracks_a_read_only_file(repo):
+    repo.git("branch", "before")
+    commit(repo, "AGENTS.md", "tracked\n")
+    repo.git("switch", "-q", "before")
+    (repo.workspace / "AGENTS.md").write_text("untracked\n")
+    script = (
+        "git switch -q main 2>&1; git status --porcelain; git switch -q before 2>&1; cat AGENTS.md"
+    )
+    assert repo.sh(script) == "untracked\n"
+
+
+@pytest.mark.rootful
 def test_the_host_wins_and_its_gc_loses_nothing(repo):
     commit(repo, "doomed")
     repo("up")

@@ -1,4 +1,4 @@
-"""In every shape of repository the agent commits, the host's git stays as it was, and pull works."""
+"""In each shape of repository the agent commits, the host's git is untouched, and pull works."""
 
 from pathlib import Path
 

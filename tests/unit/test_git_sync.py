@@ -26,11 +26,10 @@ def prune(pair):
     pair.git("gc", "-q", "--prune=now")
 
 
+ON_THE_HOST = ("host", "amend", "host branch", "gc", "pull", "merge")
+INSIDE = ("inside", "inside", "branch", "detach", "stash", "killed")
 STEPS = st.tuples(
-    st.sampled_from(
-        ["host", "amend", "host branch", "gc", "pull", "merge"]
-        + ["inside", "inside", "branch", "detach", "stash", "killed"]
-    ),
+    st.sampled_from([*ON_THE_HOST, *INSIDE]),
     st.sampled_from(["a", "b", "a/b"]),
 )
 

@@ -13,6 +13,7 @@ from repositories import contents
 
 from sandbox.errors import SandboxError
 from sandbox.workspace import gitwork, hostgit
+from sandbox.workspace.discover import PLAIN
 
 
 @pytest.fixture
@@ -144,6 +145,23 @@ def test_a_pack_with_an_object_missing_is_refused(pair):
     blob = pair.inside("rev-parse", "HEAD:one")
     (pair.private / "objects" / blob[:2] / blob[2:]).unlink()
     assert_refused(pair, "failed git's checks")
+
+
+def test_a_damaged_lfs_object_is_refused(pair):
+    pair.work("one")
+    folder = pair.private / "lfs/objects/ab/ab"
+    folder.mkdir(parents=True)
+    (folder / ("ab" * 32)).write_text("something else")
+    assert_refused(pair, "is damaged")
+
+
+def test_no_write_goes_through_a_link_in_a_repository_that_a_sandbox_made(pair, tmp_path):
+    pair.work("one")
+    (pair.box().launch.facts.workspace.slot / PLAIN).touch()
+    (tmp_path / "outside").touch()
+    (pair.workspace / ".git/logs/HEAD").unlink()
+    (pair.workspace / ".git/logs/HEAD").symlink_to(tmp_path / "outside")
+    assert_refused(pair, "could have written it")
 
 
 @pytest.mark.parametrize("lock", ["index.lock", "refs/heads/main.lock"])

@@ -27,7 +27,7 @@ def seed(repo: Private, host: dict[str, Any], index: Index) -> None:
     untouched = not repo.has("packed-refs") and not any(
         files for _, _, files in os.walk(f"{repo.dir}/refs")
     )
-    base = repo.base() | {"head": None, "staged": None, "files": {}, "frozen": []}
+    base: dict[str, Any] = repo.base() | {"head": None, "staged": None, "files": {}, "frozen": []}
     if untouched:
         rows = (f"{oid} {name}" for name, oid in host["refs"].items())
         repo.write("packed-refs", lines(["# pack-refs with: sorted ", *rows]))

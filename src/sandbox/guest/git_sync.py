@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .git_seed import Index
 
 SPARSE = "info/sparse-checkout"
+MAX_LOOKUPS = 5000
 
 
 def sync(repo: Private, host: dict[str, Any], index: Index, isolated: bool) -> list[str]:
@@ -149,7 +150,7 @@ def _freeze(repo: Private, host: dict[str, Any], before: list[str]) -> None:
         ):
             if paths:  # git skips what it cannot mark, such as a file in conflict
                 repo.run("update-index", flag, "-z", "--stdin", stdin="\0".join(paths) + "\0")
-    if files:
+    if files or _on_a_branch(repo, host):
         patterns = host["files"][SPARSE] or "/*"
         host["files"][SPARSE] = lines([patterns, *(f"!{pattern(p)}" for p in host["frozen"])])
         host["config"] |= {
@@ -158,6 +159,16 @@ def _freeze(repo: Private, host: dict[str, Any], before: list[str]) -> None:
             "index.sparse": ["false"],
             "sparse.expectfilesoutsideofpatterns": ["true"],
         }
+
+
+def _on_a_branch(repo: Private, host: dict[str, Any]) -> bool:
+    """Whether switching branches could bring in a path that is frozen and so far untracked."""
+    tips = {oid for ref, oid in host["refs"].items() if ref.startswith("refs/heads/")}
+    names = [f"{tip}:{path}" for tip in tips for path in host["frozen"]][:MAX_LOOKUPS]
+    kinds = (
+        repo.run("cat-file", "--batch-check=%(objecttype)", stdin=lines(names))[1] if names else ""
+    )
+    return not {"blob", "tree"}.isdisjoint(kinds.split("\n"))
 
 
 def _take_files(repo: Private, host: dict[str, str | None], base: dict[str, str | None]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from sandbox import store
@@ -83,7 +83,7 @@ def unpulled(scope: Scope) -> str:
         return waiting(workspace)
 
 
-def locked(workspace: Workspace) -> Any:
+def locked(workspace: Workspace) -> AbstractContextManager[bool]:
     return store.locked(workspace.slot / "git/lock")
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from sandbox import nofollow
+from sandbox.guest.git_repo import OPERATIONS
 from sandbox.guest.git_text import lines, pattern
 from sandbox.spec import Repo, Workspace
 from sandbox.workspace import gitstamps, hostgit
@@ -17,13 +18,6 @@ Index = dict[str, tuple[bytes, int]]
 
 _SHOWN = ("refs/heads/", "refs/remotes/", "refs/tags/")
 _MERGE = ("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "CHERRY_PICK_HEAD", "REVERT_HEAD")
-_OPERATIONS = {
-    "rebase-merge": "rebase",
-    "rebase-apply": "rebase",
-    "MERGE_HEAD": "merge",
-    "CHERRY_PICK_HEAD": "cherry-pick",
-    "REVERT_HEAD": "revert",
-}
 
 
 def stamps(repo: Repo) -> gitstamps.Stamps:
@@ -98,7 +92,7 @@ def head(repo: Repo) -> tuple[str, str]:
 
 def operation(repo: Repo) -> str:
     """What the user is in the middle of, if anything."""
-    return next((name for file, name in _OPERATIONS.items() if (repo.git_dir / file).exists()), "")
+    return next((name for file, name in OPERATIONS.items() if (repo.git_dir / file).exists()), "")
 
 
 def parking(workspace: Workspace) -> str:

@@ -81,20 +81,22 @@ def quarantine(workspace: Workspace, checkout: Checkout) -> Iterator[Incoming]:
 def take_lfs(workspace: Workspace, checkout: Checkout, staging: Path) -> None:
     """Copy the LFS objects that the host lacks, if each is what its name says."""
     private = checkout.private(workspace)
-    for name in _lfs_objects(private, "lfs/objects"):
-        target = checkout.repo.common_dir / name
-        if target.exists():
-            continue
-        gitkeep.place(private, name, staging / "lfs")  # a copy that cannot change under the check
-        with open(staging / "lfs", "rb") as file:
-            sound = hashlib.file_digest(file, "sha256").hexdigest() == target.name
-        if not sound:
-            raise SandboxError(
-                f"The sandbox's LFS object {target.name} is damaged, so no commit was taken.",
-                "Run `git lfs fsck` in `sandbox shell`.",
-            )
+    common = checkout.repo.common_dir
+    targets = [
+        common / n for n in _lfs_objects(private, "lfs/objects") if not (common / n).exists()
+    ]
+    for target in targets:
+        copy = staging / target.name  # it cannot change between the check and the use
+        gitkeep.place(private, str(target.relative_to(common)), copy)
+        with open(copy, "rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != target.name:
+                raise SandboxError(
+                    f"The sandbox's LFS object {target.name} is damaged, so no commit was taken.",
+                    "Run `git lfs fsck` in `sandbox shell`.",
+                )
+    for target in targets:
         target.parent.mkdir(parents=True, exist_ok=True)
-        gitkeep.place(staging, "lfs", target)
+        gitkeep.place(staging, target.name, target)
 
 
 def _lfs_objects(private: Path, folder: str) -> Iterator[str]:

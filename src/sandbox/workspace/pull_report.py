@@ -67,8 +67,8 @@ def _advice(
 def _obstacle(incoming: Incoming, why: str, ref: str, work: Work) -> str:
     git = _git(incoming)
     if why == plan.BUSY and (operation := gitstate.operation(incoming.repo)):
-        if operation == "rebase":
-            return "finish your rebase, and pull again"
+        if operation in ("rebase", "am"):
+            return f"finish your `git {operation}`, and pull again"
         return f"your {operation} is in progress; `{git} reset` ends it, then pull again"
     return {
         plan.BUSY: "the sandbox is in the middle of a merge or rebase; end that and pull again",
