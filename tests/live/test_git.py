@@ -71,9 +71,7 @@ def test_switching_to_a_branch_that_tracks_a_read_only_file(repo):
     commit(repo, "AGENTS.md", "tracked\n")
     repo.git("switch", "-q", "before")
     (repo.workspace / "AGENTS.md").write_text("untracked\n")
-    script = (
-        "git switch -q main 2>&1; git status --porcelain; git switch -q before 2>&1; cat AGENTS.md"
-    )
+    script = "git switch -q main; git status --porcelain; git switch -q before; cat AGENTS.md"
     assert repo.sh(script) == "untracked\n"
 
 
