@@ -123,9 +123,7 @@ def test_rules_change_in_a_running_sandbox(sandbox):
 
         assert ask(f"try -N http://{web.name}:8080/slow | (head -n 1; tail -n 1)") == "tick"
         sandbox("policy", "block", "--global", web.name)
-        # Only the socket link can show this as a reset, rather than as the stream's end.
-        stdio = "--interactive" in sandbox("--dry-run", "run", "true").stdout
-        assert shell.stdout.readline().strip() in ((FAILED, "tick") if stdio else (FAILED,))
+        assert shell.stdout.readline().strip() == FAILED
         assert ask(f"try http://{web.name}:8080/") == FAILED
         stderr = shell.communicate("exit\n")[1]
     assert stderr.count(refusal["fix"]) == 1

@@ -2,11 +2,33 @@
 
 import os
 import socket
+import socketserver
 from urllib.request import urlopen
 
 import pytest
-from servers import Web, serving
+from servers import Web, read_all, serving
 from sites import site
+
+from sandbox.guest.relay import reset_on_close
+
+# A client and then a server. A server answers a word with itself, and after `cut` it resets.
+INSIDE = """
+import socket, struct, sys
+listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+def ending(word):
+    with socket.create_connection(("localhost", int(sys.argv[2]))) as stream:
+        stream.sendall(word)
+        stream.shutdown(socket.SHUT_WR)
+        try:
+            return stream.makefile().read()
+        except ConnectionResetError:
+            return "reset"
+print(ending(b"end"), ending(b"cut"), flush=True)
+while True:
+    with listener.accept()[0] as stream:
+        stream.sendall(word := stream.recv(3))
+        stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", word == b"cut", 0))
+"""
 
 
 def free_port():
@@ -57,6 +79,32 @@ def test_a_published_port_answers_on_the_hosts_loopback_only(sandbox, mode):
     server.terminate()
     server.wait()
     socket.create_server(("127.0.0.1", port)).close()
+
+
+class Ending(socketserver.BaseRequestHandler):
+    def handle(self):
+        self.request.sendall(word := read_all(self.request))
+        if word == b"cut":
+            reset_on_close(self.request)
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("link", ["socket", "stdio"])
+def test_a_cut_connection_never_looks_complete(sandbox, link):
+    def ask(word):
+        with socket.create_connection(("127.0.0.1", port), 20) as stream:
+            stream.sendall(word)
+            return b"".join(iter(lambda: stream.recv(9), b""))
+
+    port = free_port()
+    with serving(Ending) as outside:
+        options = ("--publish", port, "--host-port", outside.port)
+        command = ("python3", "-c", INSIDE, port, outside.port)
+        inside = sandbox.popen(*options, "run", *command, env={"SANDBOX_LINK": link})
+        assert inside.stdout.readline() == "end reset\n"
+    assert ask(b"end") == b"end"
+    with pytest.raises(ConnectionResetError):
+        ask(b"cut")
 
 
 @pytest.mark.one_engine

@@ -25,6 +25,7 @@ from sandbox.gateway import audit, server, services, stored, tls, upstream
 from sandbox.gateway.router import Router
 from sandbox.gateway.tunnel import Tunnels
 from sandbox.guest import dns, places, wire
+from sandbox.guest.framed import Framed
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 
@@ -88,6 +89,27 @@ def answer(stream):
     response = http.client.HTTPResponse(stream)
     response.begin()
     return response.status, response.read().decode()
+
+
+@quick
+@given(st.lists(st.binary(max_size=9), max_size=4), st.integers(0, 60))
+def test_a_framed_stream_ends_cleanly_only_when_it_is_whole(pieces, cut):
+    near, far = socket.socketpair()
+    with far:
+        with Framed(near) as writer:
+            for piece in pieces:
+                writer.sendall(piece)
+        sent = read_all(far)
+    near, far = socket.socketpair()
+    with near:
+        near.sendall(sent[:cut])
+    with Framed(far) as reader:
+        if cut < len(sent):
+            with pytest.raises(ConnectionError):
+                read_all(reader)
+        else:
+            assert reader.recv(1, socket.MSG_PEEK) == b"".join(pieces)[:1]
+            assert read_all(reader) == b"".join(pieces)
 
 
 def test_a_half_closed_connection_survives_and_its_bytes_are_logged(start):

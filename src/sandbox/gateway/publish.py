@@ -9,6 +9,7 @@ from typing import Any
 
 from sandbox.errors import SandboxError
 from sandbox.gateway.audit import AuditLog
+from sandbox.guest.framed import Framed
 from sandbox.guest.relay import Relay, listen_on_loopback
 
 
@@ -26,7 +27,7 @@ def listen(port: int) -> list[socket.socket]:
 def serve(
     dial: Callable[[dict[str, Any]], socket.socket], log: AuditLog, port: int, client: socket.socket
 ) -> None:
-    with suppress(SandboxError), dial({"op": "publish", "port": port}) as guest:
+    with suppress(SandboxError), Framed(dial({"op": "publish", "port": port})) as guest:
         relay = Relay(guest, client)
         relay.finish()
         log.write("publish", port=port, sent=relay.sent, received=relay.received)

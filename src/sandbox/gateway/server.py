@@ -2,6 +2,7 @@
 
 A stream's request may bring a TCP socket along, which then takes the stream's place, so that no
 byte need pass through the guest. If it is a listener, the request holds for all that it accepts.
+Where no socket can be passed, the request says `framed`, and the stream stands for the socket.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from typing import Any
 from sandbox.errors import SandboxError
 from sandbox.gateway.audit import AuditLog
 from sandbox.guest import wire
+from sandbox.guest.framed import Framed
 from sandbox.guest.relay import reset_on_close
 from sandbox.guest.threads import spawn
 
@@ -93,6 +95,8 @@ class Server:
                 while stream.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
                     self._accept(stream, serve)
                 stream.getpeername()  # raises unless it is connected
+            elif request.get("framed"):
+                stream = stack.enter_context(Framed(link))
             serve(stream)
 
     def _serve(self, service: Service, request: dict[str, Any], stream: socket.socket) -> None:

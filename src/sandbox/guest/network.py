@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import cache
 
 from . import dns, wire
+from .framed import Framed
 from .places import PROXY, RESOLVER
 from .relay import Relay, listen, listen_on_loopback, reset_on_close
 from .threads import spawn
@@ -132,7 +133,7 @@ def _hand_over(ours: socket.socket, request: dict[str, Any]) -> None:
 def _relay(client: socket.socket, request: dict[str, Any]) -> None:
     with client:
         try:
-            with wire.dial(wire.GATEWAY, request) as link:
+            with Framed(wire.dial(wire.GATEWAY, request | {"framed": True})) as link:
                 Relay(client, link).finish()
         except (OSError, RuntimeError):
             reset_on_close(client)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import socket
 
+from .framed import Framed
 from .relay import LOOPBACK, Relay
 
 TYPE_CHECKING = False
@@ -17,7 +18,7 @@ def serve(stream: socket.socket, request: dict[str, Any], setup: dict[str, Any])
             server = socket.create_connection((address, request["port"]))
         except OSError:
             continue
-        with server:
+        with server, Framed(stream) as host:
             server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            Relay(stream, server).finish()
+            Relay(host, server).finish()
         return

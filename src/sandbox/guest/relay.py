@@ -12,6 +12,7 @@ import struct
 from _thread import allocate_lock
 from contextlib import suppress
 
+from .framed import Framed
 from .threads import spawn
 
 CHUNK = 1 << 18
@@ -87,6 +88,9 @@ class Relay:
 
 
 def reset_on_close(stream: socket.socket) -> None:
+    if isinstance(stream, Framed):
+        stream.failed = True
+        return
     with suppress(OSError):
         stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
