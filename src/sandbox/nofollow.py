@@ -51,16 +51,40 @@ def remove(root: Path, below: PurePath | str) -> None:
 
 
 def _remove(parent: int, name: str) -> None:
-    mode = os.lstat(name, dir_fd=parent).st_mode
-    if not stat.S_ISDIR(mode):
+    """Each directory found is moved up into the top one, so depth costs no stack or descriptors."""
+    if not _open_up(parent, name):
         os.unlink(name, dir_fd=parent)
         return
-    if mode & 0o700 != 0o700:  # Go's module cache, for one
-        os.chmod(name, 0o700, dir_fd=parent, follow_symlinks=False)
-    descriptor = os.open(name, DIRECTORY, dir_fd=parent)
+    top = os.open(name, DIRECTORY, dir_fd=parent)
+    try:
+        while children := os.listdir(top):
+            for child in children:
+                with suppress(FileNotFoundError):  # another process is removing it too
+                    _flatten(top, child)
+    finally:
+        os.close(top)
+    os.rmdir(name, dir_fd=parent)
+
+
+def _flatten(top: int, name: str) -> None:
+    if not _open_up(top, name):
+        os.unlink(name, dir_fd=top)
+        return
+    descriptor = os.open(name, DIRECTORY, dir_fd=top)
     try:
         for child in os.listdir(descriptor):
-            _remove(descriptor, child)
+            if _open_up(descriptor, child):
+                os.rename(child, os.urandom(8).hex(), src_dir_fd=descriptor, dst_dir_fd=top)
+            else:
+                os.unlink(child, dir_fd=descriptor)
     finally:
         os.close(descriptor)
-    os.rmdir(name, dir_fd=parent)
+    os.rmdir(name, dir_fd=top)
+
+
+def _open_up(parent: int, name: str) -> bool:
+    """Whether it is a directory. If so we may now change it, which Go's module cache forbids."""
+    mode = os.lstat(name, dir_fd=parent).st_mode
+    if stat.S_ISDIR(mode) and mode & 0o700 != 0o700:
+        os.chmod(name, 0o700, dir_fd=parent, follow_symlinks=False)
+    return stat.S_ISDIR(mode)

@@ -34,7 +34,8 @@ def test_arguments_can_be_left_out_and_a_hidden_exec_refused(sandbox):
     assert sandbox.sh(script) == "ran\n"
     assert execs(sandbox)[-1]["unreadable"] and "hunter2" not in json.dumps(execs(sandbox))
     sandbox.config(audit={"commands": True, "fail_closed": True})
-    assert sandbox.sh(script) == "refused\n"
+    sandbox.init_repo()
+    assert sandbox.sh(f"{script}; git log --format=%s") == "refused\nFirst commit\n"
 
 
 def test_fail_closed_stops_commands_when_the_log_cannot_be_written(sandbox):

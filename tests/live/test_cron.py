@@ -47,12 +47,24 @@ def test_a_slow_job_skips_ticks_and_times_out_in_its_own_checkout(sandbox, model
     wait_until(lambda: not containers(sandbox))
 
 
+@pytest.mark.one_engine
+def test_a_tick_ends_with_a_killed_scheduler(sandbox, model):
+    job = {"name": "slow", "instruction": "RUN: touch began; sleep 600"}
+    scheduler = sandbox.popen("cron", "run", write_jobs(sandbox, job))
+    wait_until((sandbox.workspace / "began").exists, 60)
+    scheduler.kill()
+    wait_until(lambda: not containers(sandbox), 8)
+    assert ticks(sandbox, "slow", "interrupted")
+
+
 def test_a_broken_file_or_a_missing_credential_starts_nothing(sandbox):
     job = {"name": "a", "instruction": "hello"}
     broken = write_jobs(sandbox, job | {"schedule": "61 * * * *"})
     assert "jobs.yaml:4" in refusal(sandbox, "cron", "start", broken)
     assert "sandbox login" in refusal(sandbox, "cron", "start", write_jobs(sandbox, job))
     assert not sandbox.state.exists()
+    env = {"TZ": "UTC0", "OPENAI_API_KEY": "made-up"}
+    assert "Set TZ" in refusal(sandbox, "cron", "start", "jobs.yaml", env=env)
 
 
 @pytest.mark.one_engine

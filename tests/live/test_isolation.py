@@ -144,6 +144,9 @@ def test_a_program_in_the_workspace_is_never_run_on_the_host(sandbox):
     sandbox.git("commit", "--quiet", "--allow-empty", "--message=Moved")
     sandbox.env["PATH"] = f"{sandbox.workspace}/bin:bin:{sandbox.env['PATH']}"
     assert sandbox.sh("git log -1 --format=%s") == "Moved\n"
+    (sandbox.workspace / ".sandbox.yaml").write_text("broken")
+    sandbox("stop", "--all")
+    assert "engine" in sandbox("doctor", check=False).stdout
     assert not marker.exists()
 
 

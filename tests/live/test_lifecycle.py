@@ -7,6 +7,7 @@ import pytest
 from engines import containers, engine, refusal, running, start
 from support import wait_until
 
+DEEPER = "\nos.mkdir('d'); os.chdir('d')"
 MARK = "ls /tmp/mark 2>/dev/null || echo fresh"
 
 
@@ -41,6 +42,28 @@ def test_a_sandbox_that_no_longer_matches_is_not_joined(sandbox):
     sandbox("up")
     [new] = running(sandbox)
     assert old["name"] != new["name"]
+
+
+def test_a_sandbox_whose_mounts_or_network_are_stale_is_not_joined(sandbox):
+    sandbox("up")
+    sandbox.workspace.rename(sandbox.home / "old")
+    sandbox.workspace.mkdir()
+    sandbox.sh("touch made")
+    assert (sandbox.workspace / "made").exists()
+    sandbox("up")
+    sandbox("run", "sh", "-c", "kill -9 $(pgrep --parent 1 --oldest); sleep 9", check=False)
+    assert sandbox.sh("getent hosts site.test").startswith("127.")
+
+
+def test_stop_reaches_isolated_sandboxes_and_restores_the_terminal(sandbox):
+    sandbox.init_repo()
+    screen = sandbox.spawn("--isolated", "a", "run", "sh", "-c", "tput smcup; echo on; sleep 600")
+    screen.expect("on\r")
+    sandbox("--isolated", "b", "stop")
+    assert running(sandbox)
+    sandbox("stop")
+    screen.expect(r"\x1b\[\?1047l.*was stopped")
+    assert not containers(sandbox)
 
 
 def test_a_kept_sandbox_ends_when_idle_but_not_while_in_use(sandbox):
@@ -86,12 +109,15 @@ def test_shell_joins_a_running_command_and_stop_ends_all(sandbox):
 def test_rm_deletes_state_and_keeps_the_users_files(sandbox):
     sandbox.sh("touch mine ~/note; mkdir -p ~/locked/in; chmod 500 ~/locked")
     assert str(sandbox.workspace) in sandbox("ls").stdout
+    sandbox("run", "python3", "-c", f"import os\nos.chdir(os.environ['HOME']){DEEPER * 1500}")
+    sandbox("policy", "block", "site.test")
     sandbox("rm")
+    assert "site.test" in sandbox("policy", "list").stdout
     assert json.loads(sandbox("ls", "--json").stdout) == []
     assert sandbox.sh("ls . ~/note 2>/dev/null || true").split() == [".:", "mine"]
     sandbox.workspace.rename(sandbox.home / "moved")
     sandbox("--dir", sandbox.workspace, "rm", cwd="/")
-    assert not list(sandbox.state.glob("workspaces/*"))
+    assert [path.name for path in sandbox.state.glob("workspaces/*/*")] == ["policy.json"]
 
 
 def test_twenty_runs_at_once(sandbox):

@@ -29,6 +29,15 @@ def test_binary_pipes_and_exit_status(sandbox):
         assert sandbox("run", *argv, check=False).returncode == status
 
 
+def test_output_keeps_its_order_and_is_never_lost_quietly(sandbox):
+    script = "for n in 1 2 3; do echo out$n; echo err$n >&2; done"
+    merged = sandbox.popen("run", "sh", "-c", script, stderr=subprocess.STDOUT).stdout.read()
+    assert merged.split() == ["out1", "err1", "out2", "err2", "out3", "err3"]
+    with open("/dev/full", "w") as full:
+        process = sandbox.popen("run", "echo", "lost", stdout=full)
+    assert process.wait(30) == 125 and "No space" in process.stderr.read()
+
+
 def test_a_reader_that_leaves_ends_the_writer_and_unread_input_is_no_obstacle(sandbox):
     with subprocess.Popen(["yes"], stdout=subprocess.PIPE) as endless:
         process = sandbox.popen("run", "yes", stdin=endless.stdout)
@@ -59,7 +68,7 @@ def test_terminal_size_keys_and_colours(sandbox):
     assert shell.wait() == 130
 
 
-def test_ctrl_z_suspends_and_a_pipe_gets_no_terminal(sandbox):
+def test_job_control_and_pipelines(sandbox):
     (sandbox.workspace / "ask").write_text(
         "echo asking; read word; echo got-$word; ls -l /proc/$$/fd"
     )
@@ -77,6 +86,17 @@ def test_ctrl_z_suspends_and_a_pipe_gets_no_terminal(sandbox):
         shell.expect("asking")
         shell.sendline("again")
         shell.expect("got-again.*0 -> .?pipe.*host> ")
+        pager = "read; stty -F /dev/tty -icanon; echo pag$((1))ng; sleep 1; head -c3 /dev/tty"
+        shell.sendline(f"sandbox run sh -c 'echo; sleep 2' | ({pager}; echo ' seen')")
+        shell.expect("pag1ng")
+        shell.send("key")
+        shell.expect("keykey seen.*host> ")
+        loop = "for n in 1 2; do sandbox run sh ask; done; echo went on"
+        shell.sendline(f"bash -c '{loop}'; echo status $?")
+        shell.expect("asking")
+        shell.sendintr()
+        shell.expect("host> ")
+        assert "asking" not in shell.before and "went on" not in shell.before
 
 
 def foreground(shell):

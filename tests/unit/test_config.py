@@ -92,6 +92,7 @@ CLEAN = "agent: claude\nnetwork:\n  mode: off\n  publish: [80]\n"
         CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("[80]", "80"),
+        "agent: claude\nnetwork.mode: off\nnetwork.publish: [80]",
         CLEAN.replace("[80]", "['80']").replace("claude", "Claude"),
         f"---\n# mine\n{CLEAN}mounts:\nshare:\n",
     ],
@@ -124,6 +125,8 @@ def test_an_empty_file_changes_nothing(files, text):
         ("image: {name: --privileged}", r"image name"),
         ('"\\e[2J": 1', r"unknown key `\\x1b\[2J`"),
         ("agent: !!python/object:os.system x", r"not valid for agent"),
+        (r'env: {A: "\ud800"}', r"no character"),
+        (r'env: {A: "\UFFFFFFFF"}', r"no character"),
         (b"agent: \xe9", r"not UTF-8"),
         pytest.param("[" * 5000, r"nested too deeply", id="deep"),
         ("a: &a [*a]", r"nested too deeply"),
@@ -191,6 +194,11 @@ def test_loosening_needs_trust_in_that_very_content(files, capsys, text, shown):
     assert files.load() != Config()
     with pytest.raises(SandboxError, match="sandbox trust"):
         files.load(project=f"{text}\n# edited")
+
+
+def test_dropping_a_read_only_mount_from_a_writable_one_needs_trust(files):
+    with pytest.raises(SandboxError, match="sandbox trust"):
+        files.load("mounts: ['/a:rw', /a/keep]", "mounts: ['/a:rw']")
 
 
 def test_a_linked_workspace_file_is_not_read(files):

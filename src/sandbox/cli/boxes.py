@@ -40,15 +40,18 @@ def up(options: Options, idle: float) -> None:
         stop_it = lifecycle.command_for(launch.facts.workspace, "stop")
         say(f"up until `{stop_it}`, or until idle for {idle:g} min")
     else:
-        say("already up")
+        say("already up, with the idle time that it was started with")
 
 
 @click.command()
 @click.option("--all", "everywhere", is_flag=True, help="Stop those of every workspace.")
 @click.pass_obj
 def stop(options: Options, everywhere: bool) -> None:
-    """Stop this workspace's sandboxes. Files, conversations and commits are kept."""
-    host, workspace = (machine.observe(), None) if everywhere else settings.locate(options)
+    """Stop this workspace's sandboxes, isolated ones too, and its schedule.
+
+    Files, conversations and commits are kept."""
+    host, workspace = (settings.locate_if_any if everywhere else settings.locate)(options)
+    workspace = None if everywhere else workspace
     config = Config()
     with suppress(SandboxError):  # a broken config file must not keep a sandbox running
         config = settings.anywhere(options)[1]
@@ -110,7 +113,8 @@ def describe(record: registry.Record) -> str:
 def rm(options: Options, force: bool) -> None:
     """Delete this workspace's home, conversations, snapshots and private git directory.
 
-    Your own files stay. For a project that you have deleted, name its old path with --dir.
+    Its trust and audit logs go too. Your own files and network rules stay.
+    For a project that you have deleted, name its old path with --dir.
     """
     host = machine.observe()
     gone = lifecycle.orphan(host, options.dir, options.isolated)

@@ -126,10 +126,13 @@ def status(options: Options, as_json: bool) -> None:
 @json_option
 @click.pass_obj
 def history(options: Options, job: str | None, as_json: bool) -> None:
-    """List past ticks, of JOB or of all jobs, with the files that hold their output."""
+    """List past ticks, and where their output is."""
     ticks = [t for t in schedules.history(locate(options)[1].store) if job in (None, t["job"])]
     if as_json:
         emit_json(ticks)
+        return
+    if not ticks:
+        say(f"no job named {job} has run here" if job else "no job has run here")
         return
     table(
         ("STARTED", "JOB", "OUTCOME", "STATUS", "SECONDS", "OUTPUT"),

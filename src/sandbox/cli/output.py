@@ -35,7 +35,7 @@ def reported(work: Callable[[], int | None], *, debug: bool) -> int:
     try:
         return work() or 0
     except click.Abort:
-        return 128 + signal.SIGINT
+        return -signal.SIGINT
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
     except (SandboxError, click.ClickException, OSError) as error:

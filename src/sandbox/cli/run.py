@@ -33,7 +33,9 @@ def agent(options: Options, args: tuple[str, ...]) -> int:
 @click.pass_obj
 def exec_(options: Options, args: tuple[str, ...]) -> int:
     """Run the agent once on a prompt; - reads it from stdin."""
-    launch = agent_launch(options)
+    launch = (
+        prepare(scope(options)) if args[:1] in (("-h",), ("--help",)) else agent_launch(options)
+    )
     # An agent waits for the end of any stdin that is not a terminal.
     argv = agents.get(launch.config.agent).exec_command(args)
     return perform(options, launch, argv, typed="-" in args)

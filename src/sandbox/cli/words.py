@@ -27,6 +27,8 @@ def sort_words(words: list[str], group: click.Group, commands: Container[str]) -
         return rest
 
     rest = take_options(words)
+    if rest[:1] == ["help"] and all(word in commands for word in rest[1:2]):
+        return [*rest[1:], "--help"]
     if rest and (rest[0] in HELP or rest[0] in widths):  # the latter lacks its value
         return [*ours, *rest]
     name = ALIASES.get(rest[0], rest[0]) if rest else AGENT
@@ -37,7 +39,7 @@ def sort_words(words: list[str], group: click.Group, commands: Container[str]) -
     # Elsewhere there is no agent to confuse, so `sandbox pull --isolated a` is understood too.
     theirs = []
     rest = take_options(rest[1:])
-    while rest and rest[0] != "--" and name != "run":
+    while rest and rest[0] != "--" and name not in ("run", "shell"):
         theirs.append(rest[0])
         rest = take_options(rest[1:])
     return [*ours, name, *theirs, *rest]

@@ -40,7 +40,8 @@ def parse(data: bytes, name: str) -> Node:
 
     def content(node: Any) -> str | list[Node] | dict[str, Node]:
         if isinstance(node, yaml.ScalarNode):
-            return str(node.value)
+            # JSON, which is YAML too, writes an emoji as two escapes.
+            return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
         if isinstance(node, yaml.SequenceNode):
             return [convert(item, item.start_mark.line) for item in node.value]
         entries: dict[str, Node] = {}
@@ -67,6 +68,10 @@ def parse(data: bytes, name: str) -> Node:
             fix = "YAML does not allow tabs here: use spaces."
         raise SandboxError(
             f"{name}:{line}: invalid YAML: {printable(error.problem)}.", fix
+        ) from None
+    except (ValueError, OverflowError):
+        raise SandboxError(
+            f"{name} has a \\u escape that is no character.", "Correct it, or use single quotes."
         ) from None
     except yaml.YAMLError:
         raise SandboxError(

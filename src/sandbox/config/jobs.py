@@ -10,13 +10,19 @@ from typing import Any, NamedTuple
 
 from cronsim import CronSim, CronSimError
 
-from sandbox.config import document
+from sandbox.config import document, names
 from sandbox.config.checks import matching
 from sandbox.config.values import Reader, unknown
 from sandbox.errors import SandboxError
 from sandbox.text import printable
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+}
 REQUIRED = ("name", "schedule", "instruction")
 TYPES = dict.fromkeys((*REQUIRED, "agent", "model", "timeout", "isolated"), str) | {
     "continue": bool
@@ -42,6 +48,7 @@ class Job(NamedTuple):
 
 
 def schedule(text: str) -> str:
+    text = NICKNAMES.get(text, text)
     try:
         next(CronSim(text, datetime.now(UTC)))
     except (CronSimError, StopIteration) as error:
@@ -61,7 +68,9 @@ def duration(text: str) -> float:
 
 
 def isolated_name(text: str) -> str:
-    return matching(r"[A-Za-z0-9][\w-]{0,39}", "Use up to 40 letters, digits, - and _.")(text)
+    if not names.is_isolated_name(text):
+        raise ValueError(names.ADVICE)
+    return text
 
 
 CHECKS: dict[str, Callable[[Any], Any]] = {

@@ -122,7 +122,9 @@ class Layers:
 
     def add(self, key: str, text: Any, where: str, cwd: Path, *, adds: bool = False) -> None:
         """One setting from a variable or a flag."""
-        value = self.reader(cwd).value(Node(text, where, text == "null"), KEYS[key], key)
+        value = self.reader(cwd).value(
+            Node(text, where, text == "null" and not adds), KEYS[key], key
+        )
         self.apply([Setting(key, value, where, adds)])
 
     def config(self) -> Config:

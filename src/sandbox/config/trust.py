@@ -40,7 +40,7 @@ def switched_on(old: Any, new: Any) -> bool:
 # Changes that need no trust. Any other does, so a new setting is safe until it is listed.
 # `git` is absent because each mode gives something: `readonly` shows the repository's config.
 TIGHTENS: dict[str, Test] = {
-    "mounts": fewer,
+    "mounts": switched_off,  # dropping just one could uncover a writable one beneath it
     "tools": fewer,
     "env": lambda old, new: True,  # it acts inside only, where the workspace's code runs anyway
     "pass_env": fewer,

@@ -32,6 +32,9 @@ class Reader(NamedTuple):
         types = schema.__annotations__
         example = f"{next(iter(types))}: ..."
         for name, child in self.mapping(node, prefix.rstrip(".") or "the file", example).items():
+            section, dot, rest = name.partition(".")
+            if dot and is_section(types.get(section)):  # as `config show` spells it
+                name, child = section, Node({rest: child}, child.where)
             key = prefix + name
             if name not in types:
                 raise unknown("key", key, [*all_keys(schema, prefix)], child.where)

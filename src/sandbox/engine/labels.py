@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
-from sandbox.spec import Dirs
+from sandbox.spec import Dirs, Workspace
 from sandbox.store import digest
 
 
-def labels(dirs: Dirs, slot: Path | None = None) -> dict[str, str]:
-    """Those of one checkout's containers, or without `slot` of all that this user started."""
-    ours = {"sandbox.owner": digest(str(dirs.state))}
-    return ours | {"sandbox.slot": digest(str(slot))} if slot else ours
+def labels(dirs: Dirs, workspace: Workspace | None = None) -> dict[str, str]:
+    """Those of this user's containers; of a workspace's; or of one isolated checkout's."""
+    found = {"sandbox.owner": digest(str(dirs.state))}
+    if workspace:
+        found["sandbox.workspace"] = workspace.store.name
+    if workspace and workspace.isolated:
+        found["sandbox.isolated"] = workspace.isolated
+    return found

@@ -34,7 +34,7 @@ def serve(stream: socket.socket, request: dict[str, Any], setup: dict[str, Any])
         if unused and has_entries(artifacts):
             ignore_in_git(artifacts)
     command.drain()
-    stream.sendall(wire.frame(wire.EXIT, bytes([status])))
+    stream.sendall(wire.frame(wire.EXIT, status.to_bytes(2, "big", signed=True)))
 
 
 def has_entries(directory: str) -> bool:
@@ -67,10 +67,11 @@ class Command:
             self.terminal, inner = open_terminal(terminal)
             self.input = os.dup(self.terminal)
             self.outputs[self.terminal] = wire.STDOUT
-            stdio = [inner, inner, inner if terminal["stderr"] else self.pipe(wire.STDERR)]
+            stdio = [inner, inner]
         else:
             inner, self.input = os.pipe()
-            stdio = [inner, self.pipe(wire.STDOUT), self.pipe(wire.STDERR)]
+            stdio = [inner, self.pipe(wire.STDOUT)]
+        stdio.append(stdio[1] if request.get("merged") else self.pipe(wire.STDERR))
         for descriptor in (self.input, *self.outputs):
             os.set_blocking(descriptor, False)
         self.pid = processes.fork(lambda: become(request, setup, stdio))
@@ -108,8 +109,7 @@ class Command:
         if os.WIFSTOPPED(news):
             self.unsent += wire.frame(wire.STOPPED)
         else:
-            code = os.waitstatus_to_exitcode(news)
-            self.status = code if code >= 0 else 128 - code
+            self.status = os.waitstatus_to_exitcode(news)
 
     def obey(self, kind: int, payload: bytes) -> None:
         if kind == wire.STDIN and self.input >= 0:
@@ -185,7 +185,7 @@ def become(request: dict[str, Any], setup: dict[str, Any], stdio: list[int]) -> 
     for name in ("HUP", "INT", "QUIT", "TERM", "PIPE", "XFSZ", "TTOU"):
         signal.signal(signal.Signals[f"SIG{name}"], signal.SIG_DFL)
     os.umask(request["umask"])
-    if setup["audit"]:  # so that it can read our arguments
+    if setup["audit"]:  # only now, so that the command cannot trace the process that relays it
         processes.prctl(processes.PR_SET_DUMPABLE, 1)
     env = {name: value for name, value in os.environ.items() if value}
     env["PATH"] = ":".join([*setup["path"], env.get("PATH", os.defpath)])

@@ -78,6 +78,8 @@ class Supervisor:
     def reap(self) -> None:
         os.read(self.alarm, 4096)
         ended = processes.reap()
+        if not self.services.isdisjoint(ended):
+            raise SystemExit("The process that serves the sandbox's network was killed.")
         self.requests -= ended.keys()
         if any(ended.values()):  # a killed request leaves its processes to us
             processes.end_descendants(0, spare=self.services | self.requests)
@@ -95,5 +97,7 @@ class Supervisor:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         request = wire.read_message(stream, wire.MAX_REQUEST)
         op = request["op"]
+        if self.setup["audit"] and op != "run":  # or the audit could not read what it starts
+            processes.prctl(processes.PR_SET_DUMPABLE, 1)
         module = run if op == "run" else __import__(op, globals(), level=1)
         module.serve(stream, request, self.setup)

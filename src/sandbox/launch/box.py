@@ -41,7 +41,9 @@ class Box(NamedTuple):
         """Run a command on our own stdio. Without `typed`, it reads a pipe but no keyboard."""
         terminal = stdio.terminal()
         artifacts = str(self.launch.facts.workspace.root / "tmp")
-        with self.command(argv, env, terminal=terminal, artifacts=artifacts) as channel:
+        merged = os.path.sameopenfile(1, 2)  # as after `2>&1`, where the order of lines matters
+        how = {"terminal": terminal, "merged": merged, "artifacts": artifacts}
+        with self.command(argv, env, **how) as channel:
             status = stdio.relay(channel, on_terminal=bool(terminal), typed=typed)
         if why := registry.why_ended(self.launch.facts.run):
             raise why

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from sandbox.guest import wire
 class Channel:
     def __init__(self, stream: socket.socket) -> None:
         self.stream = stream
-        self.status = -1
+        self.status = -signal.SIGKILL  # negative for a signal, as in `subprocess`
         self.sending = threading.RLock()  # signal handlers send too
         self.window = threading.Semaphore(wire.WINDOW)
 
@@ -37,9 +38,9 @@ class Channel:
         while True:
             kind, payload = wire.read_frame(self.stream)
             if kind == wire.EXIT:
-                if len(payload) != 1:
+                self.status = int.from_bytes(payload[:2], signed=True)
+                if not -signal.NSIG < self.status < 256:
                     raise wire.WireError("not an exit status")
-                self.status = payload[0]
                 return
             if kind == wire.WRITTEN:
                 self.window.release()

@@ -7,9 +7,11 @@ import os
 import select
 import signal
 import socket
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import tzinfo
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -33,6 +35,7 @@ class Tick(NamedTuple):
     job: Job
     path: Path
     record: dict[str, Any]
+    lifeline: socket.socket
 
 
 @contextmanager
@@ -49,6 +52,15 @@ def claimed(workspace: Workspace) -> Iterator[int]:
     raise SandboxError("A schedule is already running here.", "Run `sandbox stop` first.")
 
 
+def local_zone() -> tzinfo:
+    try:
+        return get_localzone()
+    except (KeyError, ValueError):
+        raise SandboxError(
+            "The local time zone has no name that we know.", "Set TZ to one, such as Europe/Paris."
+        ) from None
+
+
 class Scheduler:
     def __init__(
         self,
@@ -62,7 +74,7 @@ class Scheduler:
         """`execute` runs in a child, with the job's instruction on stdin."""
         self.store, self.source, self.execute, self.say = workspace.store, source, execute, say
         self.claim = claim
-        self.zone = get_localzone()
+        self.zone = local_zone()
         self.started = time.time()
         self.due = {job: job.next_after(self.started, self.zone) for job in jobs}
         self.skipped = dict.fromkeys(jobs, 0)
@@ -87,7 +99,7 @@ class Scheduler:
             try:
                 self.step()
             except OSError as error:  # a full disk costs this tick, not the schedule
-                self.say(f"a tick failed: {error}")
+                print(f"sandbox: a tick failed: {error}", file=sys.stderr)
 
     def stop(self, *_: object) -> None:
         self.stopping = True
@@ -125,24 +137,36 @@ class Scheduler:
         path = schedules.new_tick(self.store, job.name)
         record = {"job": job.name, "started": time.time(), "outcome": "running"}
         store.save(path, record | {"status": None, "seconds": None})
-        with TemporaryFile(dir=path.parent) as prompt:
+        lifeline, far_end = socket.socketpair()
+        with TemporaryFile(dir=path.parent) as prompt, far_end:
             prompt.write(job.instruction.encode())
             prompt.seek(0)
             errors, output = path.with_suffix(".err"), path.with_suffix(".out")
-            pid = detach(partial(self.become, job), errors, stdin=prompt.fileno(), output=output)
-        self.running[pid] = Tick(job, path, record)
+            pid = detach(
+                partial(self.become, job, far_end),
+                errors,
+                keep=[far_end.fileno()],
+                stdin=prompt.fileno(),
+                output=output,
+            )
+        self.running[pid] = Tick(job, path, record, lifeline)
         if job.timeout:
             self.deadlines[pid] = time.time() + job.timeout
         self.say(f"{job.name}: started")
 
-    def become(self, job: Job) -> int:
+    def become(self, job: Job, lifeline: socket.socket) -> int:
         signal.set_wakeup_fd(-1)
         for number in (signal.SIGCHLD, *STOP_SIGNALS):
             signal.signal(number, signal.SIG_DFL)
+        # Nobody would time the job out if the scheduler were killed, so it ends then too.
+        signal.signal(signal.SIGIO, lambda *_: signal.raise_signal(signal.SIGTERM))
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
         return self.execute(job)
 
     def finish(self, pid: int, code: int) -> None:
-        job, path, record = self.running.pop(pid)
+        job, path, record, lifeline = self.running.pop(pid)
+        lifeline.close()
         self.deadlines.pop(pid, None)
         status = code if code >= 0 else 128 - code
         if record["outcome"] == "running":

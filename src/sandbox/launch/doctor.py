@@ -13,7 +13,6 @@ from sandbox.config.schema import Config, Network, Share
 from sandbox.engine import detect, image
 from sandbox.errors import SandboxError
 from sandbox.launch import auth, lifecycle, session, settings
-from sandbox.launch import host as machine
 from sandbox.launch.options import Options
 from sandbox.launch.prepare import prepare
 from sandbox.plan import runtime
@@ -41,7 +40,7 @@ def attempt(check: str, work: Callable[[], str]) -> Finding:
 
 def examine(options: Options) -> Iterator[Finding]:
     """Goes as far as it can, so that one run names every independent fault."""
-    host, config = machine.observe(), Config()
+    host, config = settings.locate_if_any(options)[0], Config()
     yield Finding("sandbox", "ok", __version__)
     try:
         layers = settings.layers_anywhere(options)

@@ -6,11 +6,13 @@ import fcntl
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from sandbox import store
 from sandbox.launch import guards, registry
 from sandbox.launch.prepare import Launch
 from sandbox.plan.build import make_plan
+from sandbox.sources import within
 
 # The keeper read these from its own environment.
 KEEPER_VARIABLES = ("_PROXY", "_CERT_PATH")
@@ -24,9 +26,17 @@ def fingerprint(launch: Launch) -> str:
         launch.config._replace(env={}, pass_env=()),
         launch.facts.engine.program,
         sorted(item for item in host.environ.items() if item[0].upper().endswith(KEEPER_VARIABLES)),
-        launch.facts.guest.stat().st_ino,  # an upgrade replaces the directory
+        # A mount keeps showing the old file when another takes its name.
+        [identity(m.source) for m in launch.plan.mounts if not within(m.source, host.dirs.state)],
     )
     return store.digest(repr(fixed), 16)
+
+
+def identity(path: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_dev, status.st_ino
+    return None
 
 
 def has_image(launch: Launch) -> bool:

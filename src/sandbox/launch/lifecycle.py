@@ -15,6 +15,7 @@ from sandbox.engine import calls
 from sandbox.engine.detect import detect
 from sandbox.engine.labels import labels
 from sandbox.errors import SandboxError
+from sandbox.gateway import stored as stored_rules
 from sandbox.launch import mountpoints, registry, schedules
 from sandbox.spec import Dirs, Host, Workspace
 from sandbox.text import printable
@@ -23,13 +24,17 @@ STOP_WAIT = 10.0  # seconds for keepers to end their own containers
 
 
 def stop(host: Host, config: Config, workspace: Workspace | None) -> int:
-    """End a checkout's sandboxes, or with None all of them. Returns how many there were."""
-    slot = workspace.slot if workspace else None
-    records = [record for record in registry.running(host.dirs) if slot in (None, record.slot)]
+    """End a workspace's sandboxes, or with None all of them. Returns how many there were."""
+    records = [
+        record
+        for record in registry.running(host.dirs)
+        if not workspace
+        or (record.root == workspace.root and workspace.isolated in (None, record.isolated))
+    ]
     end(records)
     with suppress(SandboxError):  # with no engine there is nothing left to remove
         engine = detect(host, config)
-        for name in calls.labelled(engine, labels(host.dirs, slot)):
+        for name in calls.labelled(engine, labels(host.dirs, workspace)):
             calls.remove(engine, name)
     if workspace:
         mountpoints.release(workspace, host.dirs)
@@ -91,13 +96,19 @@ def remove(host: Host, workspace: Workspace) -> None:
     others = [
         w for w in stored(host.dirs) if w.store == workspace.store and w.slot != workspace.slot
     ]
-    doomed = workspace.slot if others or workspace.isolated else workspace.store
-    if doomed.exists():
-        # Moved first, so that an interrupted removal never leaves half a git directory in use.
-        trash = store.make_dir(host.dirs.state / "trash")
-        doomed.rename(trash / os.urandom(4).hex())
-        for name in os.listdir(trash):
-            nofollow.remove(trash, name)
+    mountpoints.release(workspace, host.dirs)
+    doomed = [workspace.slot]
+    if not (others or workspace.isolated):
+        rules = stored_rules.paths(host, workspace).values()  # a block is not ours to lift
+        doomed = [path for path in workspace.store.glob("*") if path not in rules]
+    # Moved first, so that an interrupted removal never leaves half a git directory in use.
+    trash = store.make_dir(host.dirs.state / "trash")
+    for path in filter(os.path.lexists, doomed):
+        path.rename(trash / os.urandom(8).hex())
+    with suppress(OSError):
+        workspace.store.rmdir()
+    for name in os.listdir(trash):
+        nofollow.remove(trash, name)
 
 
 def orphan(host: Host, directory: str | None, isolated: str | None) -> Workspace | None:

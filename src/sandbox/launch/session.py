@@ -35,7 +35,7 @@ def opened(launch: Launch, say: Say = silent, *, kept_only: bool = True) -> Iter
 def run(
     launch: Launch, argv: Sequence[str], say: Say, *, typed: bool = True, kept_only: bool = True
 ) -> int:
-    """Run a command on our stdio, then say what it left behind. Returns its exit status."""
+    """Run a command on our stdio, then say what it left behind. Returns its status."""
     changed: list[str] = []
     waiting: list[str] = []
     refused: list[str] = []
@@ -43,10 +43,10 @@ def run(
         with opened(launch, say, kept_only=kept_only) as box, ExitStack() as steps:
             steps.enter_context(git.session(box, waiting))
             steps.enter_context(changes.session(box, changed))
-            steps.enter_context(network.session(box, refused))
+            steps.enter_context(network.session(box, refused, argv))
             done = steps.enter_context(network.log_command(box.launch, argv))
             status = box.attach(argv, typed=typed)
-            done(status)
+            done(status if status >= 0 else 128 - status)
             return status
     finally:
         for line in (*changed, *waiting, *refused):

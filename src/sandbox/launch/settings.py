@@ -28,11 +28,15 @@ class Scope(NamedTuple):
     origins: Mapping[str, str]  # by dotted key, for each setting that is not a default
 
 
+def start_of(options: Options) -> Path:
+    return real(os.path.expanduser(options.dir or "."))
+
+
 def locate(options: Options) -> tuple[Host, Workspace]:
     """For commands that must work whatever the config files hold."""
     host = machine.observe()
     try:
-        cwd = real(os.path.expanduser(options.dir or "."))
+        cwd = start_of(options)
         os.close(os.open(cwd, os.O_DIRECTORY))
     except OSError as error:
         raise SandboxError(
@@ -56,13 +60,16 @@ def anywhere(options: Options) -> tuple[Host, Config]:
 
 
 def layers_anywhere(options: Options) -> Layers:
+    return all_layers(*locate_if_any(options), options)
+
+
+def locate_if_any(options: Options) -> tuple[Host, Workspace | None]:
     try:
-        host, workspace = locate(options)
+        return locate(options)
     except SandboxError:
         if options.dir:
             raise
-        return all_layers(machine.observe(), None, options)
-    return all_layers(host, workspace, options)
+        return machine.observe(), None
 
 
 def all_layers(host: Host, workspace: Workspace | None, options: Options) -> Layers:
@@ -81,8 +88,8 @@ def user_layers(host: Host) -> Layers:
 
 
 def add_overrides(layers: Layers, options: Options) -> None:
-    """Variables, then flags. Relative paths in them start where the user typed them."""
-    cwd = Path.cwd()
+    """Variables, then flags."""
+    cwd = start_of(options)
     layers.add_variables(cwd)
     if options.clean:
         shares = [key for key in KEYS if key.startswith("share.")]

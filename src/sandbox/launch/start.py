@@ -80,7 +80,7 @@ def fork_keeper(
             kept=idle is not None,
             pid=0,
             started=time.time(),
-            fingerprint=fingerprint(launch),
+            fingerprint="",  # nobody joins until the keeper has filled these in
         )
         registry.save(record)
         lay_out(launch)
@@ -93,7 +93,7 @@ def fork_keeper(
 
         def keep() -> None:
             os.chdir("/")
-            registry.save(record._replace(pid=os.getpid()))
+            registry.save(record._replace(pid=os.getpid(), fingerprint=fingerprint(launch)))
             Keeper(launch, listeners, far_end).keep(argv, idle)
 
         descriptors = [alive, *(end.fileno() for end in (*listeners, far_end))]

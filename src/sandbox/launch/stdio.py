@@ -5,21 +5,23 @@ Bytes, window sizes and signals cross the link; no descriptor does.
 
 from __future__ import annotations
 
+import errno
 import os
 import select
 import signal
 import termios
+import time
 import tty
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from sandbox.errors import SandboxError
 from sandbox.guest import wire
 from sandbox.launch.channel import Channel
 
 FORWARDED = (signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 FATAL = (signal.SIGHUP, signal.SIGTERM)
-KILLED = 128 + signal.SIGKILL
 GRACE = 3  # seconds between forwarding a fatal signal and ending the command ourselves
 
 # What a full-screen program that was killed could not undo: the alternate screen, a hidden
@@ -43,11 +45,11 @@ def terminal() -> dict[str, Any] | None:
     if not (os.isatty(0) and os.isatty(1) and in_foreground()):
         return None
     erase = termios.tcgetattr(0)[6][termios.VERASE]
-    return {"size": termios.tcgetwinsize(1), "erase": ord(erase), "stderr": os.isatty(2)}
+    return {"size": termios.tcgetwinsize(1), "erase": ord(erase)}
 
 
 def relay(channel: Channel, *, on_terminal: bool, typed: bool) -> int:
-    """Returns the command's exit status."""
+    """Returns the command's status as a shell gives it; but -SIGINT if that is what ended it."""
     received: list[int] = []
 
     def forward(number: int, _: object = None) -> None:
@@ -72,11 +74,11 @@ def relay(channel: Channel, *, on_terminal: bool, typed: bool) -> int:
         raw = stack.enter_context(ExitStack())
         if on_terminal:
             stack.enter_context(handling(signal.SIGWINCH, resize))
-            stack.callback(lambda: channel.status in (-1, KILLED) and write(1, RESET))
+            stack.callback(lambda: -signal.SIGINT != channel.status < 0 and write(1, RESET))
             raw.enter_context(raw_mode())
             resize()
         if on_terminal or not os.isatty(0) or (typed and in_foreground()):
-            channel.feed(stack.enter_context(reading_stdin()))
+            channel.feed(stack.enter_context(reading_stdin(on_terminal)))
         else:
             channel.send(wire.STDIN)
         for kind, payload in channel.frames():
@@ -87,10 +89,15 @@ def relay(channel: Channel, *, on_terminal: bool, typed: bool) -> int:
                 raw.close()
                 with handling(signal.SIGTSTP, signal.SIG_DFL):  # returns after `fg`
                     os.kill(0 if on_terminal else os.getpid(), signal.SIGTSTP)
-                if on_terminal:
+                if on_terminal:  # after `bg` this stops us again, as it would the command
                     raw.enter_context(raw_mode())
                     resize()
                 forward(signal.SIGCONT)
+        if channel.status != -signal.SIGINT:
+            return channel.status if channel.status >= 0 else 128 - channel.status
+        if on_terminal:  # in raw mode, a script that runs us did not get the Ctrl-C
+            with handling(signal.SIGINT, signal.SIG_IGN):
+                os.kill(0, signal.SIGINT)
         return channel.status
     return 128 + next(number for number in received if number in FATAL)
 
@@ -117,13 +124,16 @@ def raw_mode() -> Iterator[None]:
 
 
 @contextmanager
-def reading_stdin() -> Iterator[Callable[[], bytes]]:
+def reading_stdin(on_terminal: bool) -> Iterator[Callable[[], bytes]]:
     """A reader that stops with the command, so that later keys go to the user's shell."""
     done, finish = os.pipe()
 
     def read() -> bytes:
         with suppress(OSError):
             while done not in select.select([0, done], [], [])[0]:
+                if not on_terminal and is_taken():
+                    time.sleep(0.05)
+                    continue
                 with suppress(BlockingIOError):
                     return os.read(0, wire.CHUNK)
         return b""
@@ -134,6 +144,14 @@ def reading_stdin() -> Iterator[Callable[[], bytes]]:
         os.close(finish)
 
 
+def is_taken() -> bool:
+    """Whether another program of our pipeline, a pager or a password prompt, has the keyboard."""
+    usual = termios.ICANON | termios.ECHO
+    with suppress(termios.error):
+        return bool(termios.tcgetattr(0)[3] & usual != usual) or not in_foreground()
+    return False
+
+
 def write(descriptor: int, data: bytes) -> bool:
     """Whether anybody is still reading."""
     while data:
@@ -141,6 +159,10 @@ def write(descriptor: int, data: bytes) -> bool:
             data = data[os.write(descriptor, data) :]
         except BlockingIOError:  # Node, for one, leaves shared pipes non-blocking
             select.select([], [descriptor], [])
-        except OSError:
-            return False
+        except OSError as error:
+            if error.errno in (errno.EPIPE, errno.EIO):  # EIO: the terminal hung up
+                return False
+            raise SandboxError(
+                f"Cannot write the command's output: {error.strerror}.", "Send it elsewhere."
+            ) from None
     return True

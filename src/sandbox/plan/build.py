@@ -77,7 +77,7 @@ def make_plan(facts: Facts, config: Config) -> Plan:
     ours += [Mount(file_path(run, f), f.target, False, f.reason) for f in files if f.target]
     return Plan(
         name=f"sandbox-{facts.workspace.store.name}-{run.id}",
-        labels=labels(host.dirs, facts.workspace.slot),
+        labels=labels(host.dirs, facts.workspace),
         image=facts.image,
         runtime=runtime.select(host, engine, config),
         network=NETWORKS.get(config.network.mode, "none"),
