@@ -94,9 +94,9 @@ def test_modes_that_shut_the_owner_out_do_not_stop_undo(sandbox):
     populate(sandbox.workspace, {"a/b/c": "old", "a/d": "old", "frozen/file": "old"})
     (sandbox.workspace / "frozen").chmod(0o555)
     before = picture(sandbox.workspace)
-    script = "echo new | tee a/d frozen/file; mkdir e; touch e/f; chmod 0 a/b/c a/d a/b a e ."
-    assert "changed" in run(sandbox, script).stderr
-    sandbox("--dir", str(sandbox.workspace), "undo", "--yes", cwd=sandbox.home)
+    script = "echo new | tee a/d frozen/file; mkdir e; touch e/f; chmod 0 a/b/c a/d a/b a e"
+    assert "changed" in run(sandbox, f"{script}; chmod 500 .").stderr
+    sandbox("undo", "--yes")
     assert picture(sandbox.workspace) == before
 
 

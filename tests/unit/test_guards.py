@@ -84,6 +84,10 @@ def test_only_the_hosts_index_says_what_is_tracked(project):
     project.git("add", "x\t.env")
     populate(project.root, {"lib/.env": ""})
     assert project.hidden() == [".env", "clone/.env", "lib/.env"]
+    for name in ("lib", "clone"):
+        project.git("-C", name, "config", "core.hooksPath", "hooks")
+        populate(project.root, {f"{name}/hooks/pre-commit": "inert"})
+    assert [place.path for place in project.observe().protected] == ["lib/hooks"]
 
 
 def test_deleting_a_link_does_not_uncover_its_target(project):

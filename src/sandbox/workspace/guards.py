@@ -71,7 +71,7 @@ def observe(host: Host, workspace: Workspace, config: Config) -> GuardFacts:
     if "" in closed:
         raise SandboxError(
             f"Cannot list {printable(workspace.root)}.",
-            "Check its mode. If a run changed that, use `sandbox undo`.",
+            "Check its mode.",
         )
     secrets = dict(_secrets(workspace, view, found, closed, rules))
     hidden = [Place(p, stat.S_ISDIR(_mode(workspace, p)), "workspace.hide") for p in secrets]
@@ -87,8 +87,11 @@ def observe(host: Host, workspace: Workspace, config: Config) -> GuardFacts:
 
     named = [path for path in found if matches(path, protect)]
     wanted = [(workspace.root / path, None, "workspace.protect") for path in named]
-    for_git = [(path, True, "the host's git hooks") for path in view.hooks()]
-    for_git += [(path, False, "the host's git settings") for path in view.includes()]
+    tops = ["", *filter(view.is_submodule, (parent(p) for p in found if p.endswith("/.git")))]
+    for_git = [(path, True, "the host's git hooks") for top in tops for path in view.hooks(top)]
+    for_git += [
+        (path, False, "the host's git settings") for top in tops for path in view.includes(top)
+    ]
     protected, vacant = [], []
     watched: set[str] = set()
     for name, is_dir, reason in [*wanted, *(for_git if rules.protect else ())]:

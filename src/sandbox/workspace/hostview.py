@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,19 +35,24 @@ class HostView:
 
     def tracked(self, path: str) -> str:
         """The object name of a tracked file, "/" for a directory that holds one, or ""."""
-        return "".join(self._recall(f"tracked {path}", lambda repo: self._look_up(repo, path)))
+        return "".join(self._recall(f"tracked {path}", "", lambda repo: self._look_up(repo, path)))
 
-    def hooks(self) -> list[Path]:
-        """The directories that git takes hooks from, and each hook in them that is a link."""
-        places = [Path(path) for path in self._recall("hooks", self._hook_directories)]
-        for directory in list(places):
+    def is_submodule(self, path: str) -> bool:
+        """For a path that is a directory."""
+        return self.tracked(path) not in ("", "/")
+
+    def hooks(self, top: str) -> list[Path]:
+        """The directories that a checkout takes hooks from, and each hook that is a link."""
+        named = self._recall(f"hooks {top}", top, lambda repo: self._hook_directories(repo, top))
+        places = list(map(Path, named))
+        for directory in named:
             with suppress(OSError), os.scandir(directory) as entries:
                 places += [Path(entry.path) for entry in entries if entry.is_symlink()]
         return places
 
-    def includes(self) -> list[Path]:
-        """The files that git takes settings from, or would if they existed."""
-        return [Path(path) for path in self._recall("includes", self._config_files)]
+    def includes(self, top: str) -> list[Path]:
+        """The files that a checkout takes settings from, or would if they existed."""
+        return list(map(Path, self._recall(f"includes {top}", top, self._config_files)))
 
     def save(self) -> None:
         if self._asked:
@@ -56,17 +61,26 @@ class HostView:
             self._asked = False
 
     def _recall(
-        self, question: str, ask: Callable[[Repo], tuple[Iterable[Path], list[str]]]
+        self, question: str, top: str, ask: Callable[[Repo], tuple[list[Path], list[str]]]
     ) -> list[str]:
-        if not self._workspace.repo:
-            return []
         known = self._answers.get(question)
-        if not known or not _hold(known[0]):
+        if not self._workspace.repo or not known or not _hold(known[0]):
+            repo = self._repo(top)
+            if not repo:
+                return []
             began = time.time_ns()
-            files, answer = ask(self._workspace.repo)
+            files, answer = ask(repo)
             known = self._answers[question] = {str(f): _stamp(f, began) for f in files}, answer
             self._asked = True
         return known[1]
+
+    def _repo(self, top: str) -> Repo | None:
+        """The workspace's repository, or a submodule's."""
+        if not top:
+            return self._workspace.repo
+        with suppress(SandboxError):  # a .git that we would not follow
+            return discover.repository(self._workspace.root / top, self._host.dirs)
+        return None
 
     def _look_up(self, repo: Repo, path: str, top: str = "") -> tuple[list[Path], list[str]]:
         index, inner = repo.git_dir / "index", path.removeprefix(join(top, ""))
@@ -76,12 +90,10 @@ class HostView:
             return [index], ["/"]
         for step in lineage(parent(inner)):
             if self._entry(repo, f"{step}\0").startswith(_GITLINK):
-                folder = self._workspace.root / top / step
-                with suppress(SandboxError):  # a .git that we would not follow
-                    if module := discover.repository(folder, self._host.dirs):
-                        files, answer = self._look_up(module, path, join(top, step))
-                        return [index, *files], answer
-                return [index, folder], []
+                if not (module := self._repo(join(top, step))):
+                    return [index, self._workspace.root / top / step], []
+                files, answer = self._look_up(module, path, join(top, step))
+                return [index, *files], answer
         return [index], []
 
     def _entry(self, repo: Repo, start: str) -> str:
@@ -109,15 +121,15 @@ class HostView:
         # HEAD decides `includeIf "onbranch:"`.
         return [*files, repo.git_dir / "HEAD"], sorted(set(map(str, files)))
 
-    def _hook_directories(self, repo: Repo) -> tuple[list[Path], list[str]]:
+    def _hook_directories(self, repo: Repo, top: str) -> tuple[list[Path], list[str]]:
         from sandbox.workspace import hostgit
 
         directories = [repo.common_dir / "hooks"] + [
-            self._workspace.root / os.path.expanduser(setting.value)
+            self._workspace.root / top / os.path.expanduser(setting.value)
             for setting in hostgit.settings(repo)
             if setting.key == "core.hookspath"
         ]
-        return [*self.includes(), repo.git_dir / "HEAD"], list(map(str, directories))
+        return [*self.includes(top), repo.git_dir / "HEAD"], list(map(str, directories))
 
     def _user_config(self) -> list[Path]:
         home, environ = self._host.home, self._host.environ

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Container, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 
 from sandbox.text import printable
@@ -25,6 +26,7 @@ def hides(path: str, patterns: Iterable[str]) -> bool:
     return matches(path, patterns)
 
 
+@cache
 def _segments(pattern: str) -> list[str]:
     *parents, name = pattern.rstrip("/").split("/")
     return [*(part for part in parents if part not in ("", ".")), name] if parents else ["**", name]

@@ -45,8 +45,14 @@ def plan(history: History, run: Record, *, resuming: bool = False) -> Undo:
     since = {change.path: change.new for change in objects.changes(run.after, present.top)}
     since = {path: now for path, now in since.items() if not path.endswith(_DRAFT)}
     occupied = {step for path, now in since.items() if now for step in lineage(parent(path))}
+    goals = {change.path: change.new for change in back} if resuming else {}
+    half_done = {
+        path
+        for path, now in since.items()
+        if path in goals and (now in (None, goals[path]) or (is_dir(now) and is_dir(goals[path])))
+    }
     # Half of a repository is worth nothing. `git status` alone rewrites the index.
-    busy = {repository(path) for path in since if not resuming and not path.endswith("/index")}
+    busy = {repository(path) for path in since.keys() - half_done if not path.endswith("/index")}
 
     steps, left = [], {}
     final = dict(since)  # how each path that differs from the end of the run will be
@@ -54,7 +60,6 @@ def plan(history: History, run: Record, *, resuming: bool = False) -> Undo:
         now = since.get(path, after)
         if alike(now, before):
             continue
-        half_done = resuming and (now is None or (is_dir(now) and is_dir(before)))
         homeless = before and parent(path) in final and not is_dir(final[parent(path)])
         if before and before.gap and not (is_dir(before) and is_dir(now)):
             left[path] = f"not in the snapshot: {before.gap}"
@@ -62,7 +67,7 @@ def plan(history: History, run: Record, *, resuming: bool = False) -> Undo:
             left[path] = f"no copy could be kept: {now.gap}"
         elif (whole := repository(path)) and whole in busy:
             left[whole] = SPARED
-        elif (path in since and not half_done) or homeless:
+        elif (path in since and path not in half_done) or homeless:
             if not (is_dir(now) and is_dir(before)):
                 left[path] = SPARED
         elif is_dir(now) and not is_dir(before) and path in occupied:
