@@ -35,6 +35,7 @@ def load_jsonc(text: str) -> object:
     def blank(found: re.Match[str]) -> str:
         return found[1] or re.sub(r"[^\n]", " ", found[0])
 
-    for extra in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[]}])"):
-        text = re.sub(rf'("(?:[^"\\]|\\.)*+")|{extra}', blank, text, flags=re.DOTALL)
+    # What is left open runs to the end, so that no part of the text is searched twice.
+    for extra in (r"//[^\n]*|/\*.*?(?:\*/|\Z)", r",(?=\s*[]}])"):
+        text = re.sub(rf'("(?:[^"\\]|\\.)*+"?)|{extra}', blank, text, flags=re.DOTALL)
     return json.loads(text)

@@ -14,6 +14,7 @@ from sandbox.spec import Host
 from sandbox.text import printable
 
 LIMIT = 64 << 20
+MAX_DEPTH = 64
 
 Json = dict[str, Any]
 
@@ -51,11 +52,28 @@ class UserFiles(NamedTuple):
         text = self.text(path)
         try:
             value = loads(text) if text.strip() else {}
-        except (ValueError, RecursionError) as error:
+            check_depth(value)
+        except RecursionError:
+            raise unusable(path, "it is nested too deeply") from None
+        except ValueError as error:
             raise unusable(path, printable(error)) from None
         if not isinstance(value, dict):
             raise unusable(path, "it does not hold an object")
         return value
+
+
+def check_depth(value: object) -> None:
+    """What a parser could still read may be too deep for us to write out again."""
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            inner
+            for outer in level
+            if isinstance(outer, dict | list)
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+        ]
+    if level:
+        raise RecursionError
 
 
 def unusable(path: Path, why: str) -> SandboxError:
@@ -64,7 +82,10 @@ def unusable(path: Path, why: str) -> SandboxError:
 
 def loads_table(data: bytes) -> Json:
     """The JSON object; empty if the data is none, or holds something else. Raises ValueError."""
-    value = json.loads(data or b"{}")
+    try:
+        value = json.loads(data or b"{}")
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
     return value if isinstance(value, dict) else {}
 
 
@@ -83,9 +104,16 @@ def string(value: Mapping[str, Any], key: str) -> str:
     return found.strip() if isinstance(found, str) else ""
 
 
+def strings(value: Mapping[str, Any], key: str) -> list[str]:
+    """The text of what is under the key: a list's items, a table's values, or one value."""
+    found = value.get(key)
+    items = list(found.values()) if isinstance(found, dict) else found
+    return [str(one) for one in (items if isinstance(items, list) else [items]) if one is not None]
+
+
 def moment(value: object, per_second: int = 1) -> float | None:
     """A timestamp in seconds."""
-    return value / per_second if isinstance(value, int | float) else None
+    return value / per_second if isinstance(value, int | float) and abs(value) < 1e18 else None
 
 
 def only(value: Mapping[str, Any], pattern: str) -> Json:
