@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from contextlib import suppress
 from urllib.request import urlopen
 
 import pexpect
@@ -23,9 +24,14 @@ def test_every_agent_has_a_row():
     assert set(AGENTS) == set(agents.names())
 
 
-@pytest.fixture(params=AGENTS)
+# OpenCode is slow to start. On the other engines, its server and its credential are enough.
+ROWS = [pytest.param(n, marks=[pytest.mark.one_engine] * (n == "opencode")) for n in AGENTS]
+
+
+@pytest.fixture(params=ROWS)
 def agent(request, sandbox, model):
-    sandbox.env["SANDBOX_AGENT"] = request.param
+    """In `strict`, where the summary shows whatever else an agent tries to reach."""
+    sandbox.config(agent=request.param, network={"mode": "strict"})
     return request.param
 
 
@@ -47,31 +53,32 @@ def bodies(model, containing=""):
 def converse(sandbox, model, agent, word, *options):
     """One turn in the TUI. Returns the request that carried the command's result."""
     terminal = sandbox.spawn(*options, dimensions=(40, 140))
+    terminal.delaybeforesend = None
     terminal.expect(AGENTS[agent][0])
     screen = terminal.before
 
-    def watch(until):
+    def press(keys, until, every=0.5):
+        """Again and again, because a busy TUI drops keys."""
         nonlocal screen
-        deadline = time.monotonic() + 60
+        deadline, due = time.monotonic() + 60, 0
         while not until():
             assert time.monotonic() < deadline, screen[-3000:]
-            try:
-                screen += terminal.read_nonblocking(1 << 16, 0.1)
-            except pexpect.TIMEOUT:
-                continue
+            if time.monotonic() > due:
+                due = time.monotonic() + every
+                terminal.send(keys)
+            with suppress(pexpect.TIMEOUT, pexpect.EOF):
+                screen += terminal.read_nonblocking(1 << 16, 0.05)
 
-    def pause(seconds):
-        end = time.monotonic() + seconds
-        watch(lambda: time.monotonic() > end)
-
-    pause(1)
-    terminal.send(f"RUN: echo {word}-$((6*7))")
-    pause(0.5)  # or Enter counts as part of a paste
-    terminal.send("\r")
-    watch(lambda: bodies(model, f"{word}-42") and f"{word}-42" in screen)
-    pause(0.5)  # for the conversation to be saved
-    terminal.close(force=True)
-    assert not re.search(r"(?i)unexpected server error|trust th|sign in|auth conflict", screen)
+    press(
+        f"\x1b[200~RUN: echo {word}-$((6*7)) #{word}typed \x1b[201~",
+        lambda: f"#{word}typed" in screen,
+        3,
+    )
+    press("\r", lambda: bodies(model, f"{word}-42") and f"{word}-42" in screen)
+    press("\x04", terminal.eof, 0.3)
+    assert terminal.wait() == 0
+    unwanted = r"(?i)unexpected server error|trust th|sign in|auth conflict|policy refused"
+    assert not re.search(unwanted, screen)
     return bodies(model, f"{word}-42")[-1]
 
 
@@ -87,7 +94,6 @@ def test_the_tui_opens_without_questions_and_continues(sandbox, model, agent):
 def test_a_new_conversation_on_request_and_after_clearing(sandbox, model):
     converse(sandbox, model, "codex", "first")
     assert "first-42" not in converse(sandbox, model, "codex", "second", "--no-continue")
-    sandbox("stop")
     sandbox("clear-session")
     assert "second-42" not in converse(sandbox, model, "codex", "third")
 
@@ -99,7 +105,9 @@ def test_one_shot_with_the_users_set_up(sandbox, model, agent, tmp_path):
     write(own / prompts / "review.md", "Review it.\n")
     skill(own / "skills/plain-skill")
     (own / "skills/linked-skill").symlink_to(skill(sandbox.home / "dotfiles/linked-skill"))
-    sandbox("skills", "import", skill(tmp_path / "imported-skill"))
+    imported = "\ufeff---\r\nname: imported-skill\r\ndescription: Use: always.\r\n---\r\nGo.\r\n"
+    write(tmp_path / "source/SKILL.md", imported)
+    sandbox("skills", "import", tmp_path / "source")
     write(sandbox.workspace / ".codex/config.toml", 'developer_instructions = "The project\'s."\n')
     before = {path: path.read_bytes() for path in own.rglob("*.md")}
 
@@ -210,6 +218,7 @@ def test_opencodes_server_through_a_published_port(sandbox, model):
         except OSError:
             return None
 
+    sandbox.config(network={"mode": "off"})
     sandbox.popen("--agent", "opencode", "--publish", 4096, "serve", "--port", 4096)
     assert wait_until(health, 60)["version"] == agents.get("opencode").version
 

@@ -90,7 +90,7 @@ def test_the_model_gets_the_credential_and_nothing_else_does(
     assert secret.encode() not in everything_visible(sandbox)
 
 
-@pytest.mark.parametrize("mode", ["off", "strict", "host"])
+@pytest.mark.parametrize("mode", ["off", "host"])  # test_agents.py has `strict`
 def test_the_broker_works_in_every_network_mode(sandbox, model, mode):
     result = sandbox("--network", mode, "exec", "--json", "RUN: echo 42 > out.txt")
     assert json.loads(result.stdout.splitlines()[-1])["type"] == "turn.completed"
@@ -225,6 +225,7 @@ def impersonated(sandbox, issuer):
         yield
 
 
+@pytest.mark.one_engine
 def test_login_by_browser_then_logout(sandbox, issuer, impersonated):
     auth = use(sandbox, issuer)
     issuer.log_in(auth)
@@ -252,7 +253,6 @@ def test_login_by_browser_then_logout(sandbox, issuer, impersonated):
     assert auth.read_bytes() == hosts_own and issuer.still_works(auth)
 
 
-@pytest.mark.one_engine
 def test_device_login_and_the_way_round_a_refusal(sandbox, issuer, auth):
     login = ("login", "--device-auth", "--experimental_issuer", issuer.url)
     sandbox.config(network={"host_ports": [issuer.server_port]})

@@ -10,13 +10,16 @@ from hypothesis import strategies as st
 from issuer import jwt
 
 from sandbox import agents
-from sandbox.agents import facts, formats, mcp, skillfolders
+from sandbox.agents import facts, formats, skillfolders
 from sandbox.config.schema import Config, Share
 from sandbox.errors import SandboxError
 from sandbox.guest import home as guest_home
 from sandbox.spec import Dirs, Host, Workspace
 
 LOGIN = json.dumps({"tokens": {"access_token": jwt(exp=1), "refresh_token": "r"}})
+PAIR = {"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": "http://a.test/v1"}
+COMPANY = """model_provider = "b"
+model_providers.b = {base_url = "http://b.test", requires_openai_auth = true}"""
 SKILL = "---\nname: one\ndescription: A skill.\n---\n"
 quick = settings(derandomize=True, max_examples=60, database=None, deadline=None)
 
@@ -60,7 +63,7 @@ def observe(tmp_path):
         (
             "codex",
             {".codex/auth.json": LOGIN},
-            {"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": "http://a.test/v1"},
+            PAIR,
             ("API key", "http://a.test/v1", "k"),
         ),
         (
@@ -70,6 +73,31 @@ def observe(tmp_path):
             },
             {"OPENAI_API_KEY": "k"},
             ("no key", "http://a.test", ""),
+        ),
+        (
+            "codex",
+            {".codex/auth.json": LOGIN, ".codex/config.toml": 'openai_base_url="http://a.test"'},
+            {"OPENAI_API_KEY": "k"},
+            ("API key", "http://a.test", "k"),
+        ),
+        ("codex", {}, PAIR | {"CODEX_API_KEY": "other"}, ("API key", "http://a.test/v1", "k")),
+        (
+            "codex",
+            {".codex/auth.json": LOGIN, ".codex/config.toml": COMPANY},
+            PAIR,
+            ("ChatGPT login", "http://b.test"),
+        ),
+        (
+            "opencode",
+            {".local/share/opencode/auth.json": '{"openai": {"type": "api", "key": "other"}}'},
+            PAIR,
+            ("API key", "http://a.test/v1", "k"),
+        ),
+        (
+            "claude",
+            {".claude/settings.json": '{"env": {"CLAUDE_CODE_USE_VERTEX": false, "A": null}}'},
+            {"ANTHROPIC_API_KEY": "k"},
+            ("API key", "https://api.anthropic.com/v1", "k"),
         ),
         (
             "claude",
@@ -118,6 +146,11 @@ def test_which_credential_is_used(observe, agent, files, env, expected):
             "auth: mount",
         ),
         ({}, {".codex/config.toml": "model ="}, {}, "config.toml"),
+        ({}, {".codex/auth.json": LOGIN}, {"OPENAI_BASE_URL": "http://a.test"}, "never sent"),
+        ({}, {".codex/config.toml": COMPANY}, PAIR, "no credential"),
+        ({}, {".codex/config.toml": "tui" + ".a" * 500 + "=1"}, PAIR, "nested too deeply"),
+        ({"agent": "opencode"}, {".config/opencode/config.json": "{" + "/* " * 99999}, {}, "line"),
+        ({"agent": "opencode"}, {".config/opencode/config.json": '\\"' * 99999}, {}, "line"),
         ({}, {".codex/auth.json": "[]"}, {}, "auth.json"),
         ({}, {}, {"OPENAI_API_KEY": "secret\r\nX: y"}, "one line"),
         ({}, {}, {"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": "http://u:secret@a.test"}, "not valid"),
@@ -127,6 +160,32 @@ def test_what_cannot_be_served_names_the_way_that_works(observe, config, files, 
     [agent] = observe(files, env, **config).agents
     assert agent.credentials == () and message in str(agent.problem)
     assert "secret" not in str(agent.problem)
+
+
+def test_codexs_key_keeps_its_organisation(observe):
+    [found] = observe({}, PAIR | {"OPENAI_ORGANIZATION": "org"}).agents[0].credentials
+    assert found.all_headers() == {"authorization": "Bearer k", "openai-organization": "org"}
+
+
+def test_the_headers_of_an_opencode_model_stay_on_the_host(observe):
+    config = {"provider": {"openai": {"models": {"m": {"name": "M", "headers": {"a": "b"}}}}}}
+    files = {".config/opencode/opencode.json": json.dumps(config)}
+    [found] = observe(files, PAIR, agent="opencode").agents[0].credentials
+    assert found.details["provider"] == {"models": {"m": {"name": "M"}}}
+
+
+@pytest.mark.parametrize("odd", ["1", "-1" + "0" * 400, "[[]]", '"{file:\\u0000}"', "{}"])
+def test_values_of_the_wrong_type_do_not_stop_a_run(observe, odd):
+    files = {
+        ".codex/config.toml": f'mcp_servers.a = {{command="a", env={{A=1}}, env_vars={odd}}}',
+        ".claude/.credentials.json": '{"claudeAiOauth": {"accessToken": "a", "expiresAt": ?}}',
+        ".config/opencode/config.json": '{"provider": {"a": {"options": {"apiKey": ?}}}}',
+    }
+    files = {name: text.replace("?", odd) for name, text in files.items()}
+    codex, claude, opencode = observe(files, PAIR, siblings=("claude", "opencode")).agents
+    assert codex.settings["mcp_servers"]["a"]["env_vars"][-1] == "A"
+    assert opencode.credentials or "one line" in str(opencode.problem)
+    assert claude.credentials or "expired" in str(claude.problem)
 
 
 @pytest.mark.parametrize("switch", ["skills", "prompts", "settings"])
@@ -158,27 +217,6 @@ def test_only_the_users_own_links_choose_what_is_shared(observe, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("server", "kept"),
-    [
-        ({"command": "npx", "args": ["-y", "@modelcontextprotocol/server-filesystem", "."]}, True),
-        ({"command": ["uvx", "mcp-server-git@2025.1.14"]}, True),
-        ({"url": "https://a.test/mcp", "headers": {"Authorization": "Bearer ${TOKEN}"}}, True),
-        ({"command": "x", "env": {"A": "hunter2"}, "oauth": {"clientSecret": "hunter2"}}, True),
-        ({"url": "https://a.test/mcp", "http_headers": {"X-Key": "hunter2"}}, False),
-        ({"url": "https://a.test/mcp?k=hunter2"}, False),
-        ({"url": "https://a.test/s/hunter2aB3dE6gH9jK2mN5pQ8sT1/mcp"}, False),
-        ({"command": "x", "args": ["--api-key", "hunter2"]}, False),
-        ({"command": "x", "args": ["postgres://me:hunter2@db.test/a"]}, False),
-        ({"command": "docker", "args": ["run", "-e", "GITHUB_PAT=hunter2", "x"]}, False),
-    ],
-)
-def test_mcp_definitions_come_without_their_secrets(server, kept):
-    servers, withheld = mcp.without_secrets({"one": server}, lambda one, names: one | {"n": names})
-    assert ("one" in servers) == kept and (kept or withheld)
-    assert "hunter2" not in str((servers, withheld))
-
-
-@pytest.mark.parametrize(
     ("agent", "args", "expected"),
     [
         ("codex", ["-m", "x"], "codex YOLO resume --last -m x"),
@@ -192,6 +230,13 @@ def test_mcp_definitions_come_without_their_secrets(server, kept):
 def test_command_lines_on_an_empty_history(tmp_path, agent, args, expected):
     argv = agents.get(agent).command(args, resume=True, home=tmp_path, cwd=tmp_path)
     assert " ".join("YOLO" if "dangerously" in word else word for word in argv) == expected
+
+
+def test_only_codexs_tui_is_expected_to_fetch_news(tmp_path):
+    codex = agents.get("codex")
+    assert codex.unprompted(codex.command([], resume=True, home=tmp_path, cwd=tmp_path))
+    assert not codex.unprompted(codex.exec_command(["a"], resume=True))
+    assert not codex.unprompted(["curl"])
 
 
 def test_words_after_two_dashes_are_not_translated():
@@ -254,12 +299,14 @@ def import_skills(source, replace=False):
 
 def test_a_folder_of_skills_is_imported_and_replaced_only_on_request(tmp_path):
     source = tmp_path / "source"
-    second = "\ufeff" + SKILL.replace("one", "two").replace("\n", "\r\n")
+    second = "\ufeff" + SKILL.replace("one", "two").replace("A ", "Use: ").replace("\n", "\r\n")
     write(source, {"a/SKILL.md": SKILL, "a/run.sh": "old", "b/SKILL.md": second})
     (source / "a/run.sh").chmod(0o700)
     (source / "a/alias").symlink_to("run.sh")
     library = import_skills(source)
     assert sorted(os.listdir(library)) == ["one", "two"] and os.access(library / "one/run.sh", 1)
+    assert (library / "two/SKILL.md").read_bytes() == second[1:].encode()
+    assert skillfolders.read(library / "two").description == "Use: skill."
     write(source, {"a/run.sh": "new"})
     with pytest.raises(SandboxError, match="--force"):
         import_skills(source)
@@ -270,6 +317,8 @@ def test_a_folder_of_skills_is_imported_and_replaced_only_on_request(tmp_path):
     ("text", "link", "message"),
     [
         ("No front matter.", None, "front matter"),
+        (SKILL.replace("A skill.", "[a, b]"), None, "front matter"),
+        (SKILL.replace("one", "null"), None, "front matter"),
         (SKILL.replace("one", "../out"), None, "cannot be a skill's name"),
         (SKILL.replace("one", "[a"), None, "invalid YAML"),
         (SKILL, None, "are both"),

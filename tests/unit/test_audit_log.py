@@ -81,6 +81,12 @@ def test_text_from_a_sandbox_is_shown_as_text(tmp_path):
     assert [line.isprintable() for line in summary([record])[0].split("\n")] == [True, True]
 
 
+def test_the_summary_passes_over_the_agents_own_request_but_not_the_next():
+    record = {"event": "connect", "host": "a.test", "port": 443, "rule": "mode off", "fix": ""}
+    assert summary([record], ["a.test"]) == []
+    assert "a.test:443" in summary([record, record], ["a.test"])[0]
+
+
 def test_the_summary_is_short():
     records = [
         {"event": "connect", "host": f"h{n % 50}", "port": 443, "rule": "mode strict", "fix": "fix"}

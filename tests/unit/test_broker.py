@@ -164,7 +164,7 @@ def test_the_providers_connection_is_reused_until_it_closes(connect):
 
 @pytest.mark.parametrize(
     ("name", "trusted", "status"),
-    [("localhost", True, 200), ("localhost", False, 502), ("other.test", True, 502)],
+    [("localhost", True, 200), ("localhost", False, 400), ("other.test", True, 400)],
 )
 def test_the_providers_certificate_is_verified(connect, name, trusted, status):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -121,6 +121,10 @@ class Profile(ABC):
         wanted = resume and self.is_session(args)
         return self.interactive(args, wanted and self.has_history(home, cwd))
 
+    def unprompted(self, argv: Sequence[str]) -> tuple[str, ...]:
+        """A host for each connection that the command makes by itself, and can do without."""
+        return ()
+
     def has_history(self, home: Path, cwd: Path) -> bool:
         """False if asking to continue would fail. A sandbox can write all of `home`."""
         return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
@@ -11,12 +12,15 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from sandbox import nofollow, store
+from sandbox.agents.userfiles import string
 from sandbox.config import document
 from sandbox.errors import SandboxError
 from sandbox.sources import within
 from sandbox.text import printable
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+# `description: Use when: ...` is not YAML, but it is common, and every agent reads it.
+UNQUOTED = re.compile(r"""^([\w-]+:[ \t]+)(?![\s"'|>\[{])([^#\n]*: [^\r\n]*)""", re.MULTILINE)
 MAX_FILES = 5000
 MAX_BYTES = 100 << 20
 
@@ -30,13 +34,14 @@ class Skill(NamedTuple):
 def read(folder: Path) -> Skill:
     shown = printable(folder / "SKILL.md")
     real = inside(folder, folder / "SKILL.md")
-    text = nofollow.read(real.parent, real.name, document.MAX_BYTES).decode("utf-8-sig", "replace")
+    text = decoded(nofollow.read(real.parent, real.name, document.MAX_BYTES))
     front = re.match(r"(---[ \t]*\r?\n.*?\n)---[ \t]*(\r?\n|\Z)", text, re.DOTALL)
-    fields = document.parse(front[1].encode(), shown).value if front else None
-    name, description = (
-        str(fields[key].value).strip() if isinstance(fields, dict) and key in fields else ""
-        for key in ("name", "description")
-    )
+    head = front[1] if front else ""
+    quoted = UNQUOTED.sub(lambda line: line[1] + json.dumps(line[2], ensure_ascii=False), head)
+    fields = document.parse(quoted.encode(), shown).value
+    nodes = fields if isinstance(fields, dict) else {}
+    values = {key: node.value for key, node in nodes.items() if not node.null}
+    name, description = string(values, "name"), string(values, "description")
     if not name or not description:
         raise SandboxError(
             f"{shown} has no front matter with a name and a description.",
@@ -48,6 +53,10 @@ def read(folder: Path) -> Skill:
             "Use up to 64 letters, digits and hyphens.",
         )
     return Skill(name, description, folder)
+
+
+def decoded(data: bytes) -> str:
+    return data.decode("utf-8-sig", "replace")
 
 
 def inside(folder: Path, path: Path) -> Path:
@@ -105,6 +114,8 @@ def copy(skill: Skill, target: Path) -> None:
         else:  # no link is followed here, so one that was swapped in since the check fails
             data = nofollow.read(root, real.relative_to(root), room + 1)
             room -= len(data)
+            if place.name == "SKILL.md":  # Codex passes over one with a BOM or a stray byte
+                data = decoded(data).encode()
             (target / place).write_bytes(data)
             (target / place).chmod(0o755 if os.access(real, os.X_OK) else 0o644)
         if number >= MAX_FILES or room < 0:

@@ -160,7 +160,7 @@ class Exchange:
             provider = self.connect(where)
             response = self.ask(provider, outgoing(request, target, where, credential))
         except (OSError, h11.ProtocolError) as error:
-            raise Refusal(502, f"cannot reach the model provider: {explain(error)}") from None
+            raise unreachable(error) from None
         status = response.status_code
         if 300 <= status < 400:
             raise Refusal(400, "the model provider sent a redirect; correct its base URL")
@@ -222,8 +222,9 @@ def redact(data: bytes, credential: Credential) -> bytes:
     return data
 
 
-def explain(error: Exception) -> str:
-    if detail := getattr(error, "verify_message", None):
-        return f"its certificate is not trusted ({detail}); see `image.ca_certs`"
+def unreachable(error: Exception) -> Refusal:
+    if why := getattr(error, "verify_message", None):  # trying again would not help
+        return Refusal(400, f"the model's certificate is not trusted ({why}); see `image.ca_certs`")
     # h11 quotes what it could not parse, which might be an echo of our request.
-    return str(error.strerror or error) if isinstance(error, OSError) else "malformed HTTP"
+    why = error.strerror or error if isinstance(error, OSError) else "malformed HTTP"
+    return Refusal(502, f"cannot reach the model provider: {why}")

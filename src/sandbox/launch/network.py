@@ -61,7 +61,7 @@ def serving(
 
 
 @contextmanager
-def session(box: Box, notes: list[str]) -> Iterator[None]:
+def session(box: Box, notes: list[str], argv: Sequence[str]) -> Iterator[None]:
     """Add a note on what the gateway refused while the command ran."""
     facts = box.launch.facts
     if not network.filtered(box.launch.config):
@@ -70,7 +70,8 @@ def session(box: Box, notes: list[str]) -> Iterator[None]:
     try:
         yield
     finally:
-        notes += summary(reader.read(b'"verdict": "refused"'))
+        records = reader.read(b'"verdict": "refused"')
+        notes += summary(records, facts.agent.agents[0].profile.unprompted(argv))
 
 
 def _warn_of_blocks(box: Box) -> None:
@@ -82,10 +83,14 @@ def _warn_of_blocks(box: Box) -> None:
         box.say(f"Network mode {settings.mode} has no gateway, so your block rules do not apply.")
 
 
-def summary(records: Sequence[audit.Record]) -> list[str]:
+def summary(records: Sequence[audit.Record], unprompted: Sequence[str] = ()) -> list[str]:
+    """One refusal is passed over for each of the `unprompted` hosts: the user did not cause it."""
+    expected = list(unprompted)
     refused: dict[tuple[str, int], audit.Record] = {}
     for record in records:
-        if record["event"] == "connect":
+        if record.get("host") in expected:
+            expected.remove(record["host"])
+        elif record["event"] == "connect":
             refused.setdefault((record["host"], record["port"]), record)
     if not refused:
         return []

@@ -25,6 +25,7 @@ SETTINGS = (
 )
 MODELS = r"ANTHROPIC_(\w+_)?MODEL CLAUDE_CODE_SUBAGENT_MODEL"
 CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+TRUE = ("1", "true", "yes", "on")
 
 
 class Claude(Profile):
@@ -72,9 +73,9 @@ class Claude(Profile):
         places = self.places(user)
         settings = user.parse(places.settings[0])
         # As in Claude Code, the variables in settings.json outrank the shell's.
-        own = {key: str(value) for key, value in table(settings, "env").items()}
+        own = {key: str(text) for key, text in table(settings, "env").items() if text is not None}
         env = {**user.host.environ, **own}
-        if cloud := next((n for n in CLOUDS if string(env, n) not in ("", "0", "false")), None):
+        if cloud := next((n for n in CLOUDS if string(env, n).lower() in TRUE), None):
             raise SandboxError(
                 f"{cloud} is set, and a cloud account's credentials cannot be brokered.",
                 "Set `auth: none`, and name the variables that it needs under `pass_env`.",

@@ -78,28 +78,34 @@ class Codex(Profile):
         config = self.config(user)
         if (name := string(config, "model_provider")) not in ("", "openai"):
             return self.custom(user, config, name)
-        return self.openai(user, config, user.variable("OPENAI_BASE_URL"))
-
-    def openai(self, user: UserFiles, config: Json, url: str) -> tuple[Credential, ...]:
-        def from_variable(name: str) -> tuple[Credential, ...]:
-            key = user.variable(name)
-            return (Credential("openai", "API key", name, base or OPENAI, key),) if key else ()
-
-        base = url or string(config, "openai_base_url")
+        exported = user.variable("OPENAI_BASE_URL")
+        base = exported or string(config, "openai_base_url")
         # Codex itself prefers a login to OPENAI_API_KEY, which would be billed by the token. A
         # base URL beside the key says that the key is meant.
-        if found := from_variable("CODEX_API_KEY"):
+        if base and (found := from_variable(user, "OPENAI_API_KEY", base)):
             return found
-        if user.variable("OPENAI_BASE_URL") and (found := from_variable("OPENAI_API_KEY")):
+        found = self.openai(user, config, base)
+        if exported and found and found[0].login:  # Codex itself would never send it there
+            raise SandboxError(
+                "OPENAI_BASE_URL is set without a key, and a ChatGPT login is never sent there.",
+                "Set OPENAI_API_KEY (to any text, if that server needs no key), or unset the URL.",
+            )
+        return found
+
+    def openai(self, user: UserFiles, config: Json, base: str) -> tuple[Credential, ...]:
+        """In Codex's own order."""
+        if found := from_variable(user, "CODEX_API_KEY", base):
             return found
         for path, auth in self.logins(user):
             key = string(auth, "OPENAI_API_KEY")
             if key and string(auth, "auth_mode") in ("", "apikey"):
-                return (Credential("openai", "API key", str(path), base or OPENAI, key),)
+                return (api_key(user, str(path), base, key),)
             if string(table(auth, "tokens"), "access_token"):
                 backend = string(config, "chatgpt_base_url").rstrip("/") or chatgpt.BACKEND
                 return (chatgpt.credential(auth, user.real(path), base or f"{backend}/codex"),)
-        return from_variable("OPENAI_API_KEY")
+        # With OPENAI_BASE_URL set, that key is another server's.
+        paired = user.variable("OPENAI_BASE_URL") not in ("", base)
+        return () if paired else from_variable(user, "OPENAI_API_KEY", base)
 
     def custom(self, user: UserFiles, config: Json, name: str) -> tuple[Credential, ...]:
         provider = table(config, "model_providers", name)
@@ -138,7 +144,8 @@ class Codex(Profile):
 
     def settings(self, user: UserFiles, root: Path) -> tuple[Json, list[str]]:
         def by_name(server: Json, names: list[str]) -> Json:
-            return server | {"env_vars": [*server.get("env_vars", ()), *names]}
+            own = server.get("env_vars")
+            return server | {"env_vars": [*(own if isinstance(own, list) else ()), *names]}
 
         config = self.config(user)
         servers, withheld = mcp.without_secrets(table(config, "mcp_servers"), by_name)
@@ -175,11 +182,28 @@ class Codex(Profile):
         chosen = {YOLO, "--yolo", "-a", "--ask-for-approval"} & {a.partition("=")[0] for a in args}
         return ["codex", *([] if chosen else [YOLO]), *["resume", "--last"] * resume, *args]
 
+    def unprompted(self, argv: Sequence[str]) -> tuple[str, ...]:
+        """The TUI fetches announcements, and no setting stops it."""
+        tui = self.is_session([word for word in argv if word not in ("resume", "fork")])
+        return ("raw.githubusercontent.com",) if "codex" in argv[:1] and tui else ()
+
     def keep(self, result: bytes, earlier: Json) -> Json:
         auth = loads_table(result)
         if not string(auth, "OPENAI_API_KEY") and not string(table(auth, "tokens"), "access_token"):
             raise ValueError("it holds neither a key nor a ChatGPT login")
         return only(auth, "auth_mode OPENAI_API_KEY tokens last_refresh")
+
+
+def from_variable(user: UserFiles, name: str, base: str) -> tuple[Credential, ...]:
+    key = user.variable(name)
+    return (api_key(user, name, base, key),) if key else ()
+
+
+def api_key(user: UserFiles, origin: str, base: str, key: str) -> Credential:
+    """With the headers by which Codex chooses whom to bill."""
+    names = {"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"}
+    headers = {header: value for header, name in names.items() if (value := user.variable(name))}
+    return Credential("openai", "API key", origin, base or OPENAI, key, headers=headers)
 
 
 def provider_config(credential: Credential) -> Json:

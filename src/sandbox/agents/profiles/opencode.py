@@ -31,6 +31,13 @@ PROVIDERS = {
     "opencode": ("OPENCODE_API_KEY", "https://opencode.ai/zen/v1"),
 }
 RELAYED = ("@ai-sdk/openai-compatible", "@ai-sdk/openai", "@ai-sdk/anthropic")
+# Unless it finds these, each start tries to download the library for writing plugins.
+INSTALLED: dict[str, Json] = {
+    f"{CONFIG}/package-lock.json": {
+        "packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}
+    },
+    f"{CONFIG}/node_modules/.package-lock.json": {"lockfileVersion": 3},
+}
 
 
 class OpenCode(Profile):
@@ -112,22 +119,27 @@ class OpenCode(Profile):
                 named = re.sub(r"^~(?=/)", lambda _: str(user.host.home), found[2])
                 return user.text(self.places(user).directory / named).strip()
 
-            return re.sub(r"\{(env|file):([^}]+)\}", replace, str(value or ""))
+            return re.sub(r"\{(env|file):([^{}\0\ud800-\udfff]+)\}", replace, str(value or ""))
 
         provider = table(config, "provider", name)
         options, package = table(provider, "options"), string(provider, "npm")
         variable, default = PROVIDERS.get(name, ("", ""))
         url = expand(options.get("baseURL"))
-        if name in ("openai", "anthropic") and not url:
-            url = user.variable(f"{name.upper()}_BASE_URL")
-            url = anthropic_url(url) if name == "anthropic" else url
-        keys = {
+        keys = {}
+        exported = user.variable(f"{name.upper()}_BASE_URL")
+        if name in ("openai", "anthropic") and exported and not url:
+            url = anthropic_url(exported) if name == "anthropic" else exported
+            keys[variable] = user.variable(variable)  # the key beside that URL comes first
+        keys |= {
             "OpenCode's config": expand(options.get("apiKey")),
             str(path): string(login, "key") if login.get("type") == "api" else "",
             variable: user.variable(variable),
         }
         origin = next((origin for origin, key in keys.items() if key), "OpenCode's config")
-        details = {"provider": only(provider, "name npm models (white|black)list")}
+        details = {"provider": only(provider, "name npm (white|black)list")}
+        if models := table(provider, "models"):  # a model's own headers may hold a key
+            plain = {model: only(table(models, model), "(?!headers$).*") for model in models}
+            details["provider"]["models"] = plain
         if string(config, "model").startswith(f"{name}/") and not default:
             details["config"] = only(config, "model")  # there is no default model there
         if keys[origin] or (url and not default):
@@ -172,7 +184,6 @@ class OpenCode(Profile):
         config: Json = brief.settings | {
             "$schema": "https://opencode.ai/config.json",  # or OpenCode tries to add it
             "permission": "allow",
-            "autoupdate": False,
             "instructions": [str(INSIDE_FILES / "instructions.md")],
             "provider": {},
         }
@@ -191,10 +202,15 @@ class OpenCode(Profile):
         files = [File("opencode/opencode.json", json.dumps(config), "OpenCode's settings")]
         if logins:
             files.append(File("opencode/auth.json", json.dumps(logins), "access tokens"))
-        env = {"OPENCODE_CONFIG": str(INSIDE_FILES / files[0].name)}
+        env = {
+            "OPENCODE_CONFIG": str(INSIDE_FILES / files[0].name),
+            "OPENCODE_DISABLE_AUTOUPDATE": "1",  # `autoupdate` counts only in the global config
+        }
         if not brief.online:
             env["OPENCODE_DISABLE_MODELS_FETCH"] = "1"
-        return Setup(tuple(files), env, {f"{DATA}/auth.json": files[1].name} if logins else {})
+        links = {f"{DATA}/auth.json": files[1].name} if logins else {}
+        seeds = {place: {} if brief.online else values for place, values in INSTALLED.items()}
+        return Setup(tuple(files), env, links, seeds)
 
     def interactive(self, args: Sequence[str], resume: bool) -> list[str]:
         auto = ["--auto"] * self.is_session(args)  # it is an error before a subcommand
