@@ -92,6 +92,7 @@ def paired(top):
         patch.setenv("GIT_CONFIG_GLOBAL", str(top / "gitconfig"))
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         pair = Pair(top)
+        patch.chdir(pair.workspace)
         keep = discover(pair.workspace, pair.host).slot / "git/keep/top"
         patch.setattr(gitfacts.Checkout, "inside", gitfacts.Checkout.private)
         patch.setattr(gitstate, "alternates", lambda c: [str(c.objects[0].source), str(keep)])

@@ -2,11 +2,12 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-NEW_GIT = Path("/opt/git-new/bin")
+NEW_GIT = Path(sys.prefix) / "git/bin"  # from scripts/test-setup
 SHAPES = {}
 
 
@@ -32,7 +33,9 @@ def use_new_git(sandbox):
     if tuple(map(int, version.split(".")[:2])) >= (2, 48):
         return
     if not NEW_GIT.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("This needs git 2.48 or later.")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "Run `make test-setup` for git 2.48."
+        )
     (sandbox.home / "bin").mkdir()
     (sandbox.home / "bin/git").symlink_to(NEW_GIT / "git")
     sandbox.env["PATH"] = f"{sandbox.home}/bin:{sandbox.env['PATH']}"

@@ -1,6 +1,9 @@
 """Living with a private git directory, on real engines."""
 
 import json
+import re
+import shlex
+from pathlib import Path
 
 import pytest
 from engines import refusal, running, start
@@ -63,6 +66,9 @@ def test_read_only_and_hidden_paths_do_not_get_in_the_way(repo):
     said = repo("pull").stdout
     assert f"commit {repo.git('rev-parse', 'old')[:7]} changes protected AGENTS.md" in said
     assert (repo.workspace / "AGENTS.md").read_text() == "new\n"
+    assert "could not update your AGENTS.md; `git restore :/AGENTS.md`" in said
+    repo.git("restore", ":/AGENTS.md", cwd=repo.workspace / ".vscode")
+    assert repo.git("status", "--porcelain", "-uno") == ""
 
 
 @pytest.mark.one_engine
@@ -142,6 +148,31 @@ def test_a_repository_that_the_sandbox_made_runs_nothing_on_the_host(sandbox):
     assert marker.exists()
 
 
+@pytest.mark.one_engine
+def test_a_repository_made_in_a_subdirectory_does_not_shed_the_settings(repo):
+    def root(name):
+        result = repo("plan", cwd=repo.workspace / name, check=False)
+        return result.stderr if result.returncode else "allowed"
+
+    repo.git("init", "-q", "before")
+    repo.sh("git init -q made; mv before moved; git init -q before")
+    repo.git("init", "-q", "after")
+    assert root("after") == "allowed"
+    process = start(repo, "git init -q killed; echo done; sleep 600")
+    assert process.stdout.readline() == "done\n"
+    assert "may have made" in root("killed")
+    process.kill()
+    wait_until(lambda: not running(repo))
+    assert "may have made" in root("killed")
+    repo.sh("true")
+    assert root("before") == root("after") == "allowed"
+    for name in ("moved", "killed", "made"):
+        said = refusal(repo, "--dir", name, "run", "--", "true")
+        assert f"network rules of {repo.workspace}" in said
+    Path(shlex.split(re.search("`mkdir (.*)`", said)[1])[0]).mkdir()
+    assert root("made") == "allowed"
+
+
 def test_isolated_starts_from_the_users_state(repo):
     commit(repo, ".gitignore", "ignored\n")
     commit(repo, "deleted")
@@ -164,6 +195,7 @@ def test_isolated_starts_from_the_users_state(repo):
     assert repo.sh(script, "--isolated", "a") == "Write deleted\n"
     rows = json.loads(repo("ls", "--json").stdout)
     assert [row["unpulled"] for row in rows if row["isolated"]] == ["1 commit"]
+    assert "a holds 1 commit: `sandbox --isolated a pull`" in repo("pull").stderr
     assert "git merge refs/sandbox/a/main" in repo("pull", "--isolated", "a").stdout
     assert repo.git("rev-parse", "HEAD").strip() == moved
     repo("rm", "--isolated", "a")

@@ -1,8 +1,11 @@
 """In each shape of repository the agent commits, the host's git is untouched, and pull works."""
 
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
+from engines import refusal
 from repositories import SHAPES, commit, contents
 
 WORK = """
@@ -101,6 +104,46 @@ def test_commits_in_a_submodule_and_above_it(project):
     assert project.git("log", "-1", "--format=%s", cwd=top / "lib") == "one\n"
     assert project.git("log", "-1", "--format=%s", cwd=top) == "bump\n"
     assert project.git("status", "--porcelain", cwd=top) == ""
+
+
+ADD = """
+git init -q /tmp/lib; git -C /tmp/lib commit -q --allow-empty -m theirs
+git -c protocol.file.allow=always submodule add -q /tmp/lib vendor/lib
+(cd vendor/lib; echo 1 > one; git add one; git commit -qm one)
+"""
+
+
+@pytest.mark.parametrize("shape", ["detached", "worktree"])
+def test_a_submodule_that_the_agent_adds_comes_over(project, shape):
+    cwd = SHAPES[shape](project)
+    said = project("run", "--", "bash", "-ec", ADD + "git commit -qam add", cwd=cwd).stderr
+    assert "1 commit, 1 submodule commit waiting" in said
+    project("pull", cwd=cwd)
+    assert project.git("status", "--porcelain", cwd=cwd) == ""
+    project.sh("cd vendor/lib; git commit -q --allow-empty -m two", cwd=cwd)
+    project("pull", cwd=cwd)
+    project("rm", cwd=cwd)
+    assert project.git("log", "--format=%s", cwd=cwd / "vendor/lib") == "two\none\ntheirs\n"
+
+
+@pytest.mark.one_engine
+def test_an_added_submodule_brings_no_program_to_the_host(project):
+    marker = project.home / "marker"
+    project.sh(ADD + f"git commit -qam add; git -C vendor/lib config core.fsmonitor '>{marker}'")
+    assert "HEAD.disabled" in project("pull").stderr
+    subprocess.run(["git", "status"], cwd=project.workspace, env=project.env, capture_output=True)
+    assert not marker.exists()
+
+
+@pytest.mark.one_engine
+def test_submodule_commits_that_cannot_be_pulled_are_not_lost_silently(project):
+    clone = "git clone -q /tmp/lib copy; git -C copy commit -q --allow-empty -m mine"
+    project.sh(f"{ADD}{clone}; git add -A; git commit -qm add", "--isolated", "a")
+    saves = re.findall("`(.*bundle)`", project("pull", "--isolated", "a").stderr)
+    assert "2 submodule commits" in refusal(project, "rm", "--isolated", "a")
+    subprocess.run(saves[0], shell=True, cwd=project.workspace, env=project.env, check=True)
+    project.git("clone", "-q", "saved.bundle", "saved")
+    assert (project.workspace / "saved/one").exists()
 
 
 def test_lfs_objects_go_both_ways(project):

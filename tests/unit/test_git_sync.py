@@ -5,13 +5,17 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from private_git import paired
 
+from sandbox.errors import SandboxError
+from sandbox.workspace import gitstamps
 from sandbox.workspace.gitconfig import shared, without_credentials
 
 
@@ -146,11 +150,31 @@ def test_objects_are_copied_where_they_cannot_be_linked(pair, monkeypatch):
         raise OSError(errno.EXDEV, "another file system")
 
     monkeypatch.setattr(os, "link", link)
-    tip = pair.work("one")
+    with pair.run():
+        pass
+    tip = pair.commit(pair.inside, "one")  # and no summary follows: the launcher was killed
     pair.git("commit", "-q", "--amend", "-m", "amended")
     prune(pair)
     pair.pull()
     assert pair.git("log", "--format=%s", tip).split() == ["one", "first"]
+
+    def full(*args):
+        raise OSError(errno.ENOSPC, "No space left")
+
+    monkeypatch.setattr(shutil, "copyfileobj", full)
+    pair.commit(pair.git, "two")
+    with pytest.raises(SandboxError, match="No space left"):
+        pair.work("three")
+
+
+def test_a_stamp_from_a_clock_that_ticks_in_seconds_is_not_trusted_at_once(tmp_path, monkeypatch):
+    for age, trusted in ((0, False), (3, True)):
+        tick = (int(time.time()) - age) * 10**9
+        status = SimpleNamespace(st_ctime_ns=tick, st_mtime_ns=tick, st_size=0, st_ino=1)
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "lstat", lambda path, status=status: status)
+            held = gitstamps.hold(gitstamps.take([tmp_path]))
+        assert held == trusted
 
 
 def test_kept_objects_are_let_go_when_nothing_waits(pair):

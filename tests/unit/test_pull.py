@@ -23,7 +23,10 @@ def pair(tmp_path):
 
 
 def obey(pair, advice):
-    pair.git(*shlex.split(re.search(r"`git (.*?)`", advice)[1]))
+    commands = re.findall(r"`git (.*?)`", advice)
+    assert commands
+    for command in commands:
+        pair.git(*shlex.split(command))
 
 
 def assert_refused(pair, message, **options):
@@ -90,6 +93,15 @@ def test_rewritten_history_needs_the_users_word(pair):
     assert pair.git("rev-parse", "HEAD") == old
     obey(pair, advice)
     assert pair.git("log", "--format=%s") == "reworded"
+
+
+def test_commits_that_the_user_dropped_are_not_advised_back(pair):
+    pair.commit(pair.git, "mistake")
+    pair.work("one")
+    pair.git("reset", "-q", "--hard", "HEAD~")
+    obey(pair, pair.pull())
+    assert pair.git("log", "--format=%s").split() == ["one", "first"]
+    assert pair.git("status", "--porcelain") == ""
 
 
 def test_a_branch_in_another_worktree_stays(pair):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import socket
 
-from . import git_sync, git_work, wire
+from . import git_modules, git_sync, git_work, wire
 from .git_repo import GitFailure, Private
 from .git_text import lines
 
@@ -45,6 +45,8 @@ def _do(repo: Private, job: dict[str, Any], index: dict[str, tuple[bytes, int]])
         return git_work.report(repo, job["copied"])
     if job["do"] == "merge":
         git_work.merge(repo, job["tips"])
+    elif job["do"] == "hand over":
+        git_modules.hand_over(repo)
     elif job["do"] == "forget":  # old objects are gone, and reflog entries may name them
         repo.git("reflog", "expire", "--stale-fix", "--all")
     return {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from . import git_modules
 from .git_repo import OPERATIONS, SAVED, GitFailure, Private
 
 TYPE_CHECKING = False
@@ -37,6 +38,7 @@ def report(repo: Private, copied: int | None) -> dict[str, Any]:
         "commits": len(new),
         "stashes": [row.partition(" ")[::2] for row in stashes.split("\n")[::-1] if row],
         "dirty": _dirty(repo, copied) if copied else 0,
+        "modules": git_modules.commits(repo, isolated=bool(copied)),
     }
 
 

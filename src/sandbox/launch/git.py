@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from sandbox import store
 from sandbox.errors import SandboxError
+from sandbox.launch import registry
 from sandbox.spec import Workspace
-from sandbox.workspace import gitfacts, gitstamps, gitwork
+from sandbox.workspace import gitfacts, gitnested, gitstamps, gitwork
 from sandbox.workspace.discover import PLAIN
 from sandbox.workspace.gitfacts import Checkout
+from sandbox.workspace.guards import git_paths
 from sandbox.workspace.patterns import below, within
+from sandbox.workspace.summary import command
 
 if TYPE_CHECKING:
     from sandbox.launch.box import Box
@@ -40,8 +43,31 @@ def prepare(launch: Launch) -> None:
 
 @contextmanager
 def session(box: Box, notes: list[str]) -> Iterator[None]:
+    gitfacts.remember(box.launch.facts.workspace, box.launch.facts.git)
+    note_nested(box.launch, starting=True)
+    try:
+        with _synced(box, notes):
+            yield
+    finally:
+        note_nested(box.launch, starting=False)
+
+
+def note_nested(launch: Launch, *, starting: bool) -> None:
+    facts, workspace = launch.facts, launch.facts.workspace
+    if workspace.isolated or not facts.guards.survey or not (starting or workspace.slot.exists()):
+        return
+    with locked(workspace):
+        running = starting or any(
+            record.slot == workspace.slot and (record.kept or record.run != facts.run)
+            for record in registry.running(facts.host.dirs)
+        )
+        unseen = {*git_paths(workspace), *facts.guards.private}
+        gitnested.note(workspace, facts.guards.survey, unseen, running=running)
+
+
+@contextmanager
+def _synced(box: Box, notes: list[str]) -> Iterator[None]:
     launch, workspace = box.launch, box.launch.facts.workspace
-    gitfacts.remember(workspace, launch.facts.git)
     checkouts = _private(launch)
     if not checkouts:
         yield
@@ -79,8 +105,8 @@ def unpulled(scope: Scope) -> str:
         return waiting(workspace)
     from sandbox.launch import git_link
 
-    with git_link.in_step(scope):
-        return waiting(workspace)
+    with git_link.in_step(scope) as (_, entries):
+        return gitwork.describe(map(gitwork.unpulled, entries.values()))
 
 
 def locked(workspace: Workspace) -> AbstractContextManager[bool]:
@@ -108,10 +134,6 @@ def frozen(launch: Launch, checkout: Checkout) -> list[str]:
 def wanted(launch: Launch, checkout: Checkout) -> str:
     """Stands for the part of the host's state that no stamp covers."""
     return store.digest(repr((checkout, frozen(launch, checkout))), 16)
-
-
-def command(workspace: Workspace, verb: str) -> str:
-    return f"sandbox {verb}" + (f" --isolated {workspace.isolated}" if workspace.isolated else "")
 
 
 def _private(launch: Launch) -> tuple[Checkout, ...]:
@@ -148,9 +170,9 @@ def _summary(box: Box, checkouts: tuple[Checkout, ...], before: Entries) -> list
     works = [gitwork.unpulled(entry) for entry in entries.values()]
     pull = command(workspace, "pull")
     if what := gitwork.describe(work._replace(dirty=0) for work in works):
-        notes.append(f"{what} waiting: `{pull}`")
+        notes.append(f"{what} waiting: {pull}")
     elif moved and any(work.switched for work in works):
-        notes.append(f"the sandbox's HEAD is no longer yours: `{pull}` follows it")
+        notes.append(f"the sandbox ended on another branch or commit than yours: {pull}")
     if dirty := gitwork.describe(gitwork.Work(dirty=work.dirty) for work in works):
         notes.append(f"{dirty} in {workspace.isolated}; `pull` brings only commits")
     return notes

@@ -15,6 +15,7 @@ from sandbox.text import printable
 from sandbox.workspace import gitkeep, gitstamps, gitstate, gitwork
 from sandbox.workspace.gitfacts import Checkout
 from sandbox.workspace.patterns import listed
+from sandbox.workspace.summary import command
 
 if TYPE_CHECKING:
     from sandbox.launch.box import Box
@@ -62,9 +63,7 @@ def in_step(
         entries = gitwork.load(scope.workspace)
         problems = sync(box._replace(say=lambda text: None), launch.facts.git.checkouts, entries)
         if problems:
-            raise SandboxError(
-                problems[0], f"Mend it in `{git.command(scope.workspace, 'shell')}`."
-            )
+            raise SandboxError(problems[0], f"Mend it in {command(scope.workspace, 'shell')}.")
         yield box, entries
 
 
@@ -104,11 +103,8 @@ def survey(
                 continue
             if busy := gitstate.operation(checkout.repo):
                 notes.append(f"{label(checkout)}your {busy} is still in progress on the host")
-            elif not gitstamps.hold(earlier.get("host")) and gitstate.head(checkout.repo)[
-                0
-            ] not in (
-                earlier.get("branch"),
-                work.head[0],
+            elif not gitstamps.hold(earlier.get("host")) and (
+                gitstate.head(checkout.repo)[0] not in (earlier.get("branch"), work.head[0])
             ):
                 notes.append(
                     f"{label(checkout)}you switched branches during the run, so its commits may "
@@ -127,7 +123,7 @@ def _sync(box: Box, stream: socket.socket, checkout: Checkout, entry: dict[str, 
     stamps = gitstate.stamps(checkout.repo)
     state = gitstate.read(workspace, checkout, git.frozen(launch, checkout))
     index = gitstate.index(checkout.repo)
-    entry["kept"] = gitkeep.top_up(workspace, checkout)
+    gitkeep.top_up(workspace, checkout)
     times = {name: mtime for name, (_, mtime) in index.items()}
     send(box, stream, checkout, "sync", host=state, index=times, isolated=bool(workspace.isolated))
     for content, _ in index.values():
@@ -135,9 +131,8 @@ def _sync(box: Box, stream: socket.socket, checkout: Checkout, entry: dict[str, 
     saved = answer(stream).get("saved")
     if saved and isinstance(saved, list):
         box.say(
-            f"{label(checkout)}the host has moved, so the sandbox follows it; its own commits are "
-            f"kept as {listed([str(ref)[:200] for ref in saved])} for "
-            f"`{git.command(workspace, 'pull')}`"
+            f"{label(checkout)}your branch moved and the sandbox follows; its own commits wait for "
+            f"{command(workspace, 'pull')} as {listed([str(ref)[:200] for ref in saved])}"
         )
     work = _report(box, stream, checkout, entry)
     idle = not (work.tips or work.stashes or work.switched or work.busy or workspace.isolated)
@@ -158,6 +153,4 @@ def _report(
     except ValueError:
         raise Refused("its answer makes no sense") from None
     entry |= {"private": stamps, "work": work._asdict(), "open": False}
-    if not entry.get("kept") and (work.commits or work.stashes):
-        entry["kept"] = gitkeep.top_up(workspace, checkout, copy=True)
     return work

@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sandbox import store
 from sandbox.errors import SandboxError
-from sandbox.launch import git, git_link
+from sandbox.launch import git, git_link, lifecycle
 from sandbox.text import count, printable
-from sandbox.workspace import gitfacts, gitstate, gitwork, pull_apply, pull_plan, pull_report
+from sandbox.workspace import (
+    gitfacts,
+    gitstate,
+    gitwork,
+    nested,
+    pull_apply,
+    pull_plan,
+    pull_report,
+)
 from sandbox.workspace.discover import distrust, exposed
 from sandbox.workspace.gitfacts import Checkout
-from sandbox.workspace.guards import SETTINGS
+from sandbox.workspace.guards import SETTINGS, git_paths
 from sandbox.workspace.patterns import below, hides, lineage, matches, within
 from sandbox.workspace.pull_objects import quarantine
+from sandbox.workspace.summary import command
 
 if TYPE_CHECKING:
     from sandbox.launch.box import Box
@@ -43,6 +53,9 @@ def pull(scope: Scope, say: Callable[[str], None], *, merge: bool = False) -> It
     if gitwork.load(workspace):
         with git_link.in_step(scope, say) as (box, entries):
             yield from bring(box, entries, merge=merge)
+    for other in () if workspace.isolated else lifecycle.stored(scope.host.dirs):
+        if other.isolated and other.store == workspace.store and (work := git.waiting(other)):
+            say(f"the isolated checkout {other.isolated} holds {work}: {command(other, 'pull')}")
 
 
 def bring(box: Box, entries: git.Entries, *, merge: bool = False) -> Iterator[str]:
@@ -53,6 +66,7 @@ def bring(box: Box, entries: git.Entries, *, merge: bool = False) -> Iterator[st
         for checkout in reversed(facts.git.checkouts):
             if merge:
                 _merge(box, checkout, entries)
+            yield from _hand_over(box, checkout, entries)
             said = _one(box, checkout, entries[checkout.key])
             if said:
                 _sync(box, checkout, entries)
@@ -62,11 +76,46 @@ def bring(box: Box, entries: git.Entries, *, merge: bool = False) -> Iterator[st
         gitwork.unpulled(e) for k, e in entries.items() if k not in present
     ):
         box.say(f"{rest} in a submodule that you no longer have; check it out and pull again")
+    for path, number in (m for k in present for m in gitwork.unpulled(entries[k]).modules.items()):
+        save = f"run -- git --git-dir={shlex.quote(path)} --work-tree=. bundle create - --all"
+        box.say(
+            f"{count(number, 'commit')} stayed behind in a submodule that the sandbox added; "
+            f"{printable(command(facts.workspace, f'{save} > saved.bundle'))} copies it out"
+        )
     if dirty := sum(gitwork.unpulled(entries[key]).dirty for key in present):
         box.say(
             f"{count(dirty, 'uncommitted file')} stayed behind; commit in "
-            f"`{git.command(facts.workspace, 'shell')}` and pull again"
+            f"{command(facts.workspace, 'shell')} and pull again"
         )
+
+
+def _hand_over(box: Box, checkout: Checkout, entries: git.Entries) -> list[str]:
+    """The `.git` of a submodule added inside leads nowhere here, which stops `git status`.
+
+    Its repository becomes a nested one in the checkout, and is checked like any other such.
+    """
+    workspace, guards = box.launch.facts.workspace, box.launch.facts.guards
+    modules = checkout.private(workspace) / "modules"
+    if workspace.isolated or not guards.survey or not os.path.lexists(modules):
+        return []
+    safe = {*git_paths(workspace), *guards.private}
+    before = nested.risks(workspace, guards.survey, safe)
+    waited = sum(gitwork.unpulled(entries[checkout.key]).modules.values())
+    try:
+        with git_link.connected(box) as stream:
+            git_link.send(box, stream, checkout, "hand over")
+            git_link.answer(stream)
+    except git_link.Refused as error:
+        raise SandboxError(
+            f"Cannot bring over a submodule that the sandbox added: {error}.",
+            "Mend or remove it in `sandbox shell`.",
+        ) from None
+    finally:
+        for note in nested.disarm(workspace, guards.survey, safe, before):
+            box.say(note)
+    _sync(box, checkout, entries)
+    came = waited - sum(gitwork.unpulled(entries[checkout.key]).modules.values())
+    return [f"{count(came, 'commit')} in new submodules"] if came > 0 else []
 
 
 def _one(box: Box, checkout: Checkout, entry: dict[str, Any]) -> list[str]:
@@ -86,6 +135,7 @@ def _one(box: Box, checkout: Checkout, entry: dict[str, Any]) -> list[str]:
         said = pull_report.outcome(workspace, incoming, decided, work)
         if said:
             said += pull_report.flagged(incoming, tips, _guarded(box.launch))
+            said += pull_report.stale(incoming, decided, git.frozen(box.launch, checkout))
             pull_apply.apply(workspace, incoming, decided)
     entry["stashes_pulled"] = [*entry.get("stashes_pulled", ()), *(oid for oid, _ in work.stashes)]
     return said or (["its stashes are in your list already"] if work.stashes else [])

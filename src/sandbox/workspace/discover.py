@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from sandbox.errors import SandboxError
 from sandbox.sources import real, within
 from sandbox.spec import Dirs, Host, Repo, Workspace
 from sandbox.text import printable
+from sandbox.workspace import gitnested
 
 PLAIN = "plain"  # in a slot: a sandbox ran here with no repository, so it could have made one
 
@@ -60,7 +62,23 @@ def discover(cwd: Path, host: Host, isolated: str | None = None) -> Workspace:
                 f"{printable(folder)} is a git directory, which a sandbox may not write.",
                 "Change into a checkout of it.",
             )
-    return Workspace(root, cwd, repo, store.workspace_store(host.dirs, root), isolated)
+    workspace = Workspace(root, cwd, repo, store.workspace_store(host.dirs, root), isolated)
+    if repo and not workspace.store.exists():
+        _refuse_planted(workspace, host)
+    return workspace
+
+
+def _refuse_planted(workspace: Workspace, host: Host) -> None:
+    """Only within another repository: elsewhere, a run from here had no settings to escape."""
+    maker = gitnested.maker(workspace.root, host.dirs)
+    above = (p for p in workspace.root.parents if maker and within(p, maker))
+    if outer := next((p for p in above if os.path.lexists(p / ".git")), None):
+        raise SandboxError(
+            f"A sandbox may have made the repository in {printable(workspace.root)}. As a "
+            f"workspace, it would escape the settings and network rules of {printable(outer)}.",
+            f"Work from {printable(outer)}, or delete the inner .git. To allow it, run "
+            f"`mkdir {printable(shlex.quote(str(workspace.store)))}`.",
+        )
 
 
 def repository(folder: Path, dirs: Dirs) -> Repo | None:

@@ -1,4 +1,4 @@
-"""Hard links to the host's objects, so that its `git gc` cannot take what a sandbox builds on."""
+"""Our own hold on the host's objects, so that its `git gc` cannot take what a sandbox builds on."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from sandbox import nofollow, store
+from sandbox.errors import SandboxError
 from sandbox.spec import Workspace
+from sandbox.text import printable
 from sandbox.workspace.gitfacts import Checkout
 
 _DIRECTORY = re.compile(r"[0-9a-f]{2}|pack")
 _FILE = re.compile(r"[0-9a-f]{38,62}|pack-[0-9a-f]+\.(pack|idx|promisor)")
 
 
-def top_up(workspace: Workspace, checkout: Checkout, *, copy: bool = False) -> bool:
-    """Whether all is kept. Links cannot cross file systems; `copy` is for when it matters."""
+def top_up(workspace: Workspace, checkout: Checkout) -> None:
+    """Call it before a sandbox can build on them: afterwards, nobody may be left to."""
     keep = checkout.keep(workspace)
     kept = _objects(keep)
     for borrowed in checkout.objects:
@@ -25,15 +27,24 @@ def top_up(workspace: Workspace, checkout: Checkout, *, copy: bool = False) -> b
             store.make_dir(keep / directory)
         for name in missing:
             try:
-                os.link(f"{borrowed.source}/{name}", f"{keep}/{name}", follow_symlinks=False)
-            except (FileNotFoundError, FileExistsError):
+                _hold(borrowed.source, name, keep)
+            except FileNotFoundError:  # just repacked
                 pass
-            except OSError:
-                if not copy:
-                    return False
-                with suppress(FileNotFoundError):
-                    place(borrowed.source, name, keep / name)
-    return True
+            except OSError as error:
+                raise SandboxError(
+                    f"Cannot keep a copy of {printable(borrowed.source)}/{name}: {error.strerror}.",
+                    f"Check that you can read it and that {printable(workspace.store)} has room, "
+                    "or set `git: readonly`.",
+                ) from None
+
+
+def _hold(source: Path, name: str, keep: Path) -> None:
+    try:
+        os.link(f"{source}/{name}", f"{keep}/{name}", follow_symlinks=False)
+    except FileExistsError:
+        pass
+    except OSError:  # another file system. Git too waits for the disk only with packs.
+        place(source, name, keep / name, durable=name.startswith("pack/"))
 
 
 def trim(workspace: Workspace, checkout: Checkout) -> bool:
@@ -45,7 +56,7 @@ def trim(workspace: Workspace, checkout: Checkout) -> bool:
     return bool(stale)
 
 
-def place(root: Path, name: str, target: Path) -> None:
+def place(root: Path, name: str, target: Path, *, durable: bool = True) -> None:
     """Copy an object file, which appears whole or not at all."""
     import shutil
 
@@ -56,8 +67,9 @@ def place(root: Path, name: str, target: Path) -> None:
     try:
         with open(descriptor, "rb") as source, open(draft, "xb") as file:
             shutil.copyfileobj(source, file)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         draft.chmod(0o444)
         draft.replace(target)
     finally:

@@ -6,14 +6,18 @@ Git replaces a ref by renaming, so the directories stand for all the refs in the
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from sandbox.workspace.stamps import stamp
+from sandbox.workspace.stamps import settled
 
 Stamps = dict[str, list[int]]
 
 _MAX_DIRECTORIES = 5000  # a sandbox can make any number
+_READING = (
+    100_000_000  # git reads after we stamp, so only a clock that ticks in seconds can fool us
+)
 
 
 def take(files: Iterable[Path | str], trees: Iterable[Path] = ()) -> Stamps:
@@ -39,6 +43,6 @@ def hold(stamps: Mapping[str, list[int]] | None) -> bool:
 
 def _stamp(path: str) -> list[int]:
     try:
-        return list(stamp(os.lstat(path)))
+        return list(settled(os.lstat(path), time.time_ns() + _READING)) or [time.time_ns()]
     except OSError:
         return []

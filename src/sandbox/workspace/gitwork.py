@@ -26,6 +26,7 @@ class Work(NamedTuple):
     commits: int = 0
     stashes: tuple[tuple[str, str], ...] = ()  # commit and message, oldest first
     dirty: int = 0  # uncommitted files, in an isolated checkout
+    modules: dict[str, int] = {}  # noqa: RUF012 (commits in submodules added inside, by git dir)
 
 
 def parse(answer: dict[str, Any]) -> Work:
@@ -41,6 +42,7 @@ def parse(answer: dict[str, Any]) -> Work:
             commits=max(0, int(answer["commits"])),
             stashes=tuple((_oid(oid), str(message)[:200]) for oid, message in answer["stashes"]),
             dirty=max(0, int(answer["dirty"])),
+            modules={path[:1000]: max(0, int(n)) for path, n in answer["modules"].items()},
         )
     except (KeyError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(error) from None
@@ -65,9 +67,8 @@ def is_branch(ref: str) -> bool:
 def stamps(private: Path) -> gitstamps.Stamps:
     """Covers the work, and the files without which git would not know the directory."""
     names = ("HEAD", "config", "packed-refs", "logs/refs/stash", "objects/info/alternates")
-    return gitstamps.take(
-        [private / name for name in names], [private / "refs", private / "worktrees"]
-    )
+    trees = ("refs", "worktrees", "modules")
+    return gitstamps.take([private / name for name in names], [private / name for name in trees])
 
 
 def load(workspace: Workspace) -> dict[str, dict[str, Any]]:
@@ -89,6 +90,7 @@ def unpulled(entry: dict[str, Any]) -> Work:
 
 def describe(works: Iterable[Work]) -> str:
     """`2 commits, 1 stash`, or nothing."""
-    totals = map(sum, zip(*((w.commits, len(w.stashes), w.dirty) for w in works), strict=True))
-    nouns = (("commit", ""), ("stash", "stashes"), ("uncommitted file", ""))
+    rows = ((w.commits, len(w.stashes), sum(w.modules.values()), w.dirty) for w in works)
+    totals = map(sum, zip(*rows, strict=True))
+    nouns = (("commit",), ("stash", "stashes"), ("submodule commit",), ("uncommitted file",))
     return ", ".join(count(n, *noun) for n, noun in zip(totals, nouns, strict=False) if n)

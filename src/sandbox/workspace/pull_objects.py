@@ -23,8 +23,8 @@ MAX_PACK = 8 << 30
 class Incoming:
     """The host's repository as it would be with the sandbox's objects."""
 
-    def __init__(self, checkout: Checkout, directory: Path) -> None:
-        self.checkout, self.directory = checkout, directory
+    def __init__(self, workspace: Workspace, checkout: Checkout, directory: Path) -> None:
+        self.workspace, self.checkout, self.directory = workspace, checkout, directory
         self.repo = checkout.repo
 
     def git(self, *args: str, stdin: str | IO[bytes] = "", index: Path | None = None) -> str:
@@ -73,7 +73,7 @@ def quarantine(workspace: Workspace, checkout: Checkout) -> Iterator[Incoming]:
     objects = checkout.repo.common_dir / "objects"
     store.write(directory / "info/alternates", os.fsencode(f"{objects}\n"))
     try:
-        yield Incoming(checkout, directory)
+        yield Incoming(workspace, checkout, directory)
     finally:
         nofollow.remove(workspace.slot, name)
 

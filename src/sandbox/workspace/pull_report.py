@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from sandbox.guest.git_text import lines
 from sandbox.spec import Workspace
 from sandbox.text import count, printable
-from sandbox.workspace import gitstate
+from sandbox.workspace import gitstate, hostgit
 from sandbox.workspace import pull_plan as plan
 from sandbox.workspace.gitwork import Work
 from sandbox.workspace.patterns import join, listed
@@ -54,6 +56,11 @@ def _advice(
         ours, other = incoming.git("rev-parse", f"{theirs}:", f"{parked.commit}:").split()
         if ours == other:
             return f"{name} has the same files already; `{git} update-ref -d {ref}` drops this"
+        if fork := _dropped_base(incoming, parked):
+            return (
+                f"you rewrote {name}, and a merge would bring back its old commits; on {name}, run "
+                f"`{git} stash -u`, then `{git} cherry-pick {fork[:12]}..{ref}`"
+            )
     if workspace.isolated and current:
         return f"your files are not touched, so {name} stays; run `{git} merge {ref}`"
     if parked.why == plan.DIVERGED and current:
@@ -62,6 +69,15 @@ def _advice(
         return f"{name} stays: {_obstacle(incoming, parked.why, ref, work)}"
     cause = "is checked out" if parked.why == plan.CHECKED_OUT else "has diverged from it"
     return f"{name} {cause}; on that branch, run `{git} merge {ref}`"
+
+
+def _dropped_base(incoming: Incoming, parked: plan.Parked) -> str:
+    """The user's commit on which the sandbox built, if their branch no longer has it."""
+    with suppress(hostgit.GitError):  # the reflog does not know
+        fork = incoming.git("merge-base", "--fork-point", parked.branch, parked.commit)
+        if fork != parked.commit and not incoming.contains(parked.branch, fork):
+            return fork
+    return ""
 
 
 def _obstacle(incoming: Incoming, why: str, ref: str, work: Work) -> str:
@@ -110,9 +126,23 @@ def flagged(incoming: Incoming, tips: list[str], guarded: Callable[[str], bool])
         yield f"{len(found) - _MAX_FLAGGED:,} more commits change protected {listed(rest, 20)}"
 
 
+def stale(incoming: Incoming, pull: plan.Pull, frozen: list[str]) -> list[str]:
+    """The sandbox could not rewrite these with HEAD, so `git commit -a` would revert them."""
+    old, new = pull.before[1], pull.after[1]
+    if not (old and frozen) or old == new:
+        return []
+    names = ("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new, "--")
+    paths = incoming.git(*names, *(f":(literal){path}" for path in frozen)).split("\0")[:-1]
+    specs = shlex.join(f":/{path}" for path in paths)
+    advice = f"`{_git(incoming)} restore {specs}` takes the committed version"
+    return [f"the sandbox could not update your {listed(paths)}; {advice}"] if paths else []
+
+
 def _git(incoming: Incoming) -> str:
-    path = incoming.checkout.path
-    return f"git -C {shlex.quote(path)}" if path else "git"
+    """Git for this checkout, as it is run from the user's directory."""
+    workspace, path = incoming.workspace, incoming.checkout.path
+    place = os.path.relpath(workspace.root / path, workspace.cwd)
+    return f"git -C {shlex.quote(place)}" if path else "git"
 
 
 def _short(branch: str) -> str:
