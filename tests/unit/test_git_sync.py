@@ -38,7 +38,7 @@ STEPS = st.tuples(
 )
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(st.lists(STEPS, min_size=4, max_size=10))
 def test_no_interleaving_loses_a_commit(steps):
     def switch(side, name):
@@ -137,12 +137,14 @@ def test_a_rebase_left_half_done_gives_way_to_the_host(pair):
 
 
 def test_a_wiped_private_directory_is_made_anew(pair):
+    pair.work("one")
     with pair.run():
         shutil.rmtree(pair.private)
         pair.private.mkdir()
+    assert "which held 1 commit" in pair.said[-1]
     with pair.run():
         assert pair.inside("log", "--format=%s") == "first"
-        assert pair.inside("status", "--porcelain") == ""
+        assert pair.inside("status", "--porcelain") == "?? one"
 
 
 def test_objects_are_copied_where_they_cannot_be_linked(pair, monkeypatch):

@@ -85,14 +85,17 @@ def test_work_that_the_user_committed_too_can_be_dropped(pair):
     assert pair.pull() == pair.waiting() == pair.git("for-each-ref", "refs/sandbox") == ""
 
 
-def test_rewritten_history_needs_the_users_word(pair):
+@pytest.mark.parametrize("current", ["main", "other"])
+def test_rewritten_history_needs_the_users_word(pair, current):
+    pair.git("branch", "other")
     old = pair.git("rev-parse", "HEAD")
     with pair.run():
         pair.inside("commit", "-q", "--amend", "-m", "reworded")
+        pair.inside("switch", "-q", current)
     advice = pair.pull()
-    assert pair.git("rev-parse", "HEAD") == old
+    assert pair.git("rev-parse", "main") == old
     obey(pair, advice)
-    assert pair.git("log", "--format=%s") == "reworded"
+    assert pair.git("log", "--format=%s", "main") == "reworded"
 
 
 def test_commits_that_the_user_dropped_are_not_advised_back(pair):
@@ -141,6 +144,18 @@ def test_a_stash_comes_once_and_tags_stay_out(pair):
     pair.pull()
     assert pair.git("stash", "list") == pair.git("tag") == ""
     assert pair.git("log", "--format=%s", "refs/sandbox/shared/tags/v1") == "tagged"
+
+
+def test_a_tag_on_a_branch_or_a_fetched_commit_is_no_work(pair):
+    with pair.run():
+        pair.inside("tag", "-am", "v1", "v1", pair.commit(pair.inside, "one"))
+        fetched = pair.inside("commit-tree", "-m", "upstream", "HEAD:")
+        pair.inside("update-ref", "refs/remotes/origin/main", fetched)
+        pair.inside("tag", "v2", fetched)
+    assert pair.waiting() == "1 commit"
+    pair.pull()
+    pair.commit(pair.git, "two")
+    assert pair.pull() == pair.git("for-each-ref", "refs/sandbox") == ""
 
 
 def test_a_tree_that_holds_dot_git_is_refused(pair):

@@ -55,7 +55,7 @@ class Private:
     def git(self, *args: str, stdin: str = "", ok: tuple[int, ...] = (0,)) -> str:
         status, output, errors = self.run(*args, stdin=stdin)
         if status not in ok:
-            raise GitFailure(f"git {args[0]}: {errors.strip()}")
+            raise GitFailure(f"git {args[0]}: " + errors.strip().partition("\n")[0])
         return output.rstrip("\n")
 
     def refs(self) -> dict[str, str]:

@@ -27,7 +27,14 @@ def report(repo: Private, copied: int | None) -> dict[str, Any]:
             tips[f"worktrees/{name}/HEAD"] = repo.commit(f"worktrees/{name}/HEAD")
     tips = {ref: oid for ref, oid in tips.items() if oid}
     host_head = base["head"][1:] if base["head"] else []
-    new = repo.beyond(tips.values(), [*base["refs"].values(), *base["pulled"], *host_head])
+    known = [*base["refs"].values(), *base["pulled"], *host_head]
+    # Tags do not come over, so one counts only if nothing else keeps its commit.
+    if tags := {ref: oid for ref, oid in tips.items() if ref.startswith("refs/tags/")}:
+        others = [oid for ref, oid in tips.items() if ref not in tags]
+        others += (oid for ref, oid in refs.items() if ref.startswith("refs/remotes/"))
+        alone = repo.beyond(tags.values(), [*base["refs"].values(), *others])
+        tips = {ref: oid for ref, oid in tips.items() if ref not in tags or oid in alone}
+    new = repo.beyond(tips.values(), known)
     stashes = repo.git("log", "-g", "--format=%H %gs", "refs/stash") if "refs/stash" in refs else ""
     return {
         "head": head,

@@ -94,9 +94,11 @@ def survey(
             try:
                 work = _report(box, stream, checkout, entry)
             except Refused:
+                held = gitwork.describe([gitwork.unpulled(entry)])
                 entry |= {"private": None, "work": None}
                 notes.append(
-                    f"{label(checkout)}the sandbox damaged its own git directory; yours is intact"
+                    f"{label(checkout)}the sandbox damaged its own git directory"
+                    f"{held and f', which held {held}'}; yours is intact"
                 )
                 continue
             if workspace.isolated or work.tips == gitwork.unpulled(earlier).tips:

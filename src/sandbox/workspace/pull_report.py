@@ -57,9 +57,10 @@ def _advice(
         if ours == other:
             return f"{name} has the same files already; `{git} update-ref -d {ref}` drops this"
         if fork := _dropped_base(incoming, parked):
+            clear = "" if workspace.isolated else f"`{git} stash -u`, then "
             return (
                 f"you rewrote {name}, and a merge would bring back its old commits; on {name}, run "
-                f"`{git} stash -u`, then `{git} cherry-pick {fork[:12]}..{ref}`"
+                f"{clear}`{git} cherry-pick {fork[:12]}..{ref}`"
             )
     if workspace.isolated and current:
         return f"your files are not touched, so {name} stays; run `{git} merge {ref}`"
@@ -67,6 +68,9 @@ def _advice(
         return f"you and the sandbox both moved {name}; run `sandbox pull --merge`"
     if current:
         return f"{name} stays: {_obstacle(incoming, parked.why, ref, work)}"
+    if parked.why == plan.REWRITTEN:
+        accept = f"{git} branch -f {shlex.quote(name)} {ref}"
+        return f"{name} stays: the sandbox rewrote history; `{accept}` accepts that"
     cause = "is checked out" if parked.why == plan.CHECKED_OUT else "has diverged from it"
     return f"{name} {cause}; on that branch, run `{git} merge {ref}`"
 
