@@ -20,6 +20,8 @@ TIMEOUT = 120
 def belongs(item):
     if LIVE not in item.path.parents:
         return True
+    if item.get_closest_marker("root_only"):
+        return ENGINE == "rootful"
     if ENGINE == "rootful" or (ENGINE == "remote" and not os.environ.get("ALL")):
         return item.get_closest_marker("rootful")
     return ENGINE != "docker" or not item.get_closest_marker("one_engine")
