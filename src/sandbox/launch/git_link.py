@@ -50,6 +50,12 @@ def answer(stream: socket.socket) -> dict[str, Any]:
     return said
 
 
+def ask(box: Box, checkout: Checkout, do: str, **job: object) -> None:
+    with connected(box) as stream:
+        send(box, stream, checkout, do, **job)
+        answer(stream)
+
+
 @contextmanager
 def in_step(
     scope: Scope, say: Callable[[str], None] = lambda text: None

@@ -102,9 +102,7 @@ def _hand_over(box: Box, checkout: Checkout, entries: git.Entries) -> list[str]:
     before = nested.risks(workspace, guards.survey, safe)
     waited = sum(gitwork.unpulled(entries[checkout.key]).modules.values())
     try:
-        with git_link.connected(box) as stream:
-            git_link.send(box, stream, checkout, "hand over")
-            git_link.answer(stream)
+        git_link.ask(box, checkout, "hand over")
     except git_link.Refused as error:
         raise SandboxError(
             f"Cannot bring over a submodule that the sandbox added: {error}.",
@@ -159,9 +157,7 @@ def _merge(box: Box, checkout: Checkout, entries: git.Entries) -> None:
     if not tips:
         return
     try:
-        with git_link.connected(box) as stream:
-            git_link.send(box, stream, checkout, "merge", tips=tips)
-            git_link.answer(stream)
+        git_link.ask(box, checkout, "merge", tips=tips)
     except git_link.Refused as error:
         raise SandboxError(
             f"{git_link.label(checkout)}Cannot merge without touching your files: {error}.",
