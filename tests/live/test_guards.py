@@ -1,8 +1,12 @@
 """Protected, hidden and private paths in a shared checkout, each shown with an inert marker."""
 
 import json
+import os
+import shutil
+import signal
 
 import pytest
+from support import wait_until
 from trees_on_disk import picture, populate
 
 
@@ -114,16 +118,37 @@ def test_the_run_ends_when_the_host_replaces_a_vital_guard(sandbox, lost):
 
 
 @pytest.mark.one_engine
+def test_a_secret_that_the_keeper_missed_is_noticed_at_the_end(sandbox):
+    populate(sandbox.workspace, {".env": "old"})
+    script = "echo started; until grep -qx new .env; do sleep 0.05; done"
+    running = sandbox.popen("run", "--", "sh", "-c", script)
+    assert running.stdout.readline() == "started\n"
+    [record] = sandbox.state.glob("run/*/record.json")
+    keeper = json.loads(record.read_text())["pid"]
+    os.kill(keeper, signal.SIGSTOP)
+    try:
+        replace(sandbox.workspace / ".env", "new")
+        wait_until(lambda: not list(sandbox.state.glob("workspaces/*/main/undo/open/*.json")))
+    finally:
+        os.kill(keeper, signal.SIGCONT)
+    assert running.wait(20) == 125
+    assert "While the command ran" in running.stderr.read()
+
+
+@pytest.mark.one_engine
 def test_a_lost_protection_is_reported_and_its_sandbox_not_joined(sandbox):
     root = sandbox.workspace
-    populate(root, {".mcp.json": "{}"})
+    populate(root, {".mcp.json": "{}", "node_modules/a": ""})
     sandbox("up")
     script = "echo started; until echo marker 2>/dev/null >> .mcp.json; do sleep 0.05; done"
     running = sandbox.popen("run", "--", "sh", "-c", script)
     assert running.stdout.readline() == "started\n"
+    shutil.rmtree(root / "node_modules")
+    populate(root, {"node_modules/a": ""})
     replace(root / ".mcp.json", "{ }")
     assert running.wait(20) == 0
-    assert "run or obey: .mcp.json" in running.stderr.read()
+    summary = running.stderr.read()
+    assert "run or obey: .mcp.json" in summary and "reinstall node_modules" in summary
     assert writable(sandbox, [".mcp.json"]) == []
 
 
@@ -161,7 +186,7 @@ def test_a_planted_repository_is_disabled_and_a_plain_one_is_not(sandbox):
     assert "run or obey: .envrc, sub/.vscode/tasks.json" in done.stderr
     disabled = sorted(str(path.relative_to(root)) for path in root.rglob("HEAD.disabled"))
     assert disabled == ["armed/.git/HEAD.disabled", "bare/HEAD.disabled"]
-    assert "armed/.git/HEAD was renamed" in done.stderr
+    assert "renaming to: armed/.git/HEAD.disabled, bare/HEAD.disabled" in done.stderr
     sandbox.git("status", cwd=root / "armed")
     assert not marker.exists()
     (root / "armed/.git/HEAD.disabled").rename(root / "armed/.git/HEAD")

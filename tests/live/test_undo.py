@@ -63,6 +63,7 @@ def test_diff_shows_the_run_and_undo_spares_later_edits(sandbox):
     shown = sandbox("diff").stdout
     assert "+++ b/theirs.txt\n@@ -1 +1,2 @@\n one\n+two\n" in shown
     assert "\x1b" not in shown and "KEY=" not in shown
+    assert "+\x1b[2J\n" in sandbox("diff", "--raw").stdout
     assert sandbox("diff", "--name-only", "mine.txt").stdout == "mine.txt\n"
     assert "+1 -0  mine.txt" in sandbox("diff", "--stat").stdout
     report = sandbox("diff", "--json").stdout
@@ -95,9 +96,21 @@ def test_modes_that_shut_the_owner_out_do_not_stop_undo(sandbox):
     (sandbox.workspace / "frozen").chmod(0o555)
     before = picture(sandbox.workspace)
     script = "echo new | tee a/d frozen/file; mkdir e; touch e/f; chmod 0 a/b/c a/d a/b a e"
-    assert "changed" in run(sandbox, f"{script}; chmod 500 .").stderr
+    assert "changed" in run(sandbox, f"{script}; chmod 0 .").stderr
+    assert "revert  a/d\n" in sandbox("undo", "--dry-run").stdout
     sandbox("undo", "--yes")
     assert picture(sandbox.workspace) == before
+
+
+@pytest.mark.one_engine
+def test_moving_a_project_does_not_make_its_dependencies_the_runs_work(sandbox):
+    root = sandbox.workspace
+    populate(root, {"web/app.py": "", "web/node_modules/native.node": "the host's"})
+    assert "2 files changed" in run(sandbox, "mv web site").stderr
+    assert run(sandbox, "cd site; python -c 'import app'; ls __pycache__").stderr == ""
+    assert "move it back to web/node_modules" in sandbox("undo", "--yes").stderr
+    assert (root / "site/node_modules/native.node").read_text() == "the host's"
+    assert (root / "web/app.py").exists()
 
 
 def test_a_run_whose_launcher_was_killed_is_undone(sandbox):

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import time
 
 import pytest
@@ -11,6 +12,7 @@ from machines import HOST
 from trees_on_disk import picture, populate
 
 from sandbox.config.schema import Config, WorkspaceRules
+from sandbox.launch.inotify import wakings
 from sandbox.spec import Dirs
 from sandbox.workspace import guards, nested
 from sandbox.workspace.discover import discover
@@ -90,6 +92,12 @@ def test_only_the_hosts_index_says_what_is_tracked(project):
     assert [place.path for place in project.observe().protected] == ["lib/hooks"]
 
 
+def test_the_scripts_that_huskys_stubs_run_are_protected(project):
+    populate(project.root, {"web/.husky/_/pre-commit": "stub", "web/.husky/pre-commit": "inert"})
+    project.git("config", "core.hooksPath", "web/.husky/_")
+    assert [place.path for place in project.observe().protected] == ["web/.husky"]
+
+
 def test_deleting_a_link_does_not_uncover_its_target(project):
     populate(project.root, {"conf/dev": "s3cret"})
     (project.root / ".env").symlink_to("conf/dev")
@@ -163,3 +171,14 @@ def test_no_spelling_slips_a_setting_past_the_check(project):
             assert "pager" not in read
 
     check()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere there is only the interval")
+def test_the_watch_wakes_on_a_rename_without_waiting_for_its_interval(tmp_path):
+    populate(tmp_path, {"draft": ""})
+    watch = wakings([tmp_path], 30)
+    next(watch)
+    (tmp_path / "draft").rename(tmp_path / ".env")
+    began = time.monotonic()
+    next(watch)
+    assert time.monotonic() - began < 30

@@ -1,5 +1,6 @@
 """Snapshots and undo on real files, with ordinary file operations in the place of a sandbox."""
 
+import errno
 import os
 import shutil
 import signal
@@ -18,11 +19,11 @@ from trees_on_disk import picture, populate
 from sandbox.config.schema import WorkspaceRules
 from sandbox.errors import SandboxError
 from sandbox.spec import Workspace
-from sandbox.workspace import access, history, restore, snapshot, stale
+from sandbox.workspace import access, history, restore, snapshot, stale, summary, uncovered
 from sandbox.workspace.history import History, Record
 from sandbox.workspace.hostview import HostView
 from sandbox.workspace.ignores import Ignores
-from sandbox.workspace.patch import hunks
+from sandbox.workspace.patch import hunks, patches
 
 RULES = WorkspaceRules()
 quick = settings(max_examples=100, deadline=None, derandomize=True, database=None)
@@ -41,6 +42,7 @@ class Project:
             with self.history.locked():
                 before = self.history.take([], RULES, review=True)
                 record = Record(before.top, time.time(), before.gaps, [], RULES)
+                record = record._replace(uncovered=uncovered.hold(self.root, before.gaps, holding))
                 file = self.history.open(record, holding)
             yield record
             with self.history.locked():
@@ -150,6 +152,43 @@ def test_a_large_ignored_directory_is_left_out_but_a_run_cannot_make_it_so(proje
     assert project.undo() == {} and picture(project.root) == before
 
 
+@pytest.mark.parametrize("new", ["kept", "src"])
+def test_a_renamed_directory_that_no_snapshot_holds_is_not_the_runs_work(project, monkeypatch, new):
+    monkeypatch.setattr(snapshot, "MAX_IGNORED_BYTES", 3)
+    populate(project.root, {".gitignore": "data/", "data/a": "precious", "src/a": "code"})
+    with project.run():
+        shutil.rmtree(project.root / "src")
+        (project.root / "data").rename(project.root / new)
+    assert project.undo() == {new: "no snapshot holds it; move it back to data yourself"}
+    assert (project.root / new / "a").read_text() == "precious"
+
+
+def test_a_new_directory_is_not_taken_for_a_deleted_one(project, monkeypatch):
+    monkeypatch.setattr(snapshot, "MAX_IGNORED_BYTES", 3)
+    populate(project.root, {".gitignore": "data/", "data/a": "large"})
+    with project.run():
+        shutil.rmtree(project.root / "data")
+        populate(project.root, {"new/a": ""})
+    assert list(project.undo()) == ["data"] and not (project.root / "new").exists()
+
+
+def test_caches_alone_make_no_run_and_are_still_undone(project):
+    populate(project.root, {"a.py": "old", "__pycache__/a.pyc": "old"})
+    before = picture(project.root)
+    with project.run():
+        populate(project.root, {"a.py": "new", "__pycache__/a.pyc": "new", ".ruff_cache/x": ""})
+    assert project.notes[0].startswith("1 file changed (1 modified)")
+    with project.run():
+        populate(project.root, {".ruff_cache/x": "later"})
+    assert project.notes == [] and project.history.numbers() == [1]
+    assert project.undo() == {}
+    shutil.rmtree(project.root / ".ruff_cache")
+    assert picture(project.root) == before
+    with project.run():
+        populate(project.root, {"__pycache__/.envrc": ""})
+    assert "__pycache__/.envrc" in project.notes[0]
+
+
 def test_what_is_too_large_is_named_and_never_deleted(project, monkeypatch):
     monkeypatch.setattr(snapshot, "MAX_FILE", 5)
     populate(project.root, {"huge": "123456", "grows": "1"})
@@ -216,6 +255,24 @@ def test_pruning_frees_old_runs_and_keeps_the_rest_whole(project, monkeypatch):
     assert (project.root / "a/file").read_text() == "3"
 
 
+def test_an_undo_that_meets_a_full_disk_can_be_finished_whatever_is_pruned(project, monkeypatch):
+    populate(project.root, {"a": "old"})
+    before = picture(project.root)
+    with project.run():
+        populate(project.root, {"a": "new", "b": ""})
+    monkeypatch.setattr(history, "KEPT_BYTES", 0)
+    monkeypatch.setattr(history, "_SPARE_BYTES", -1)
+
+    def full(*args):
+        raise OSError(errno.ENOSPC, "No space")
+
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "fchmod", full)
+        assert project.undo() == {"a": "failed: No space"}
+    assert {path: state[1] for path, state in picture(project.root).items()} == {"a": b"new"}
+    assert project.undo(1, resuming=True) == {} and picture(project.root) == before
+
+
 def test_a_damaged_store_is_one_message(project):
     with project.run():
         populate(project.root, {"a": ""})
@@ -261,3 +318,21 @@ def test_git_applies_our_patches(old, new):
             text = "\n".join(["--- a/f", "+++ b/f", *lines, ""])
             git(base, "apply", input=text, text=True, check=True)
         assert Path(base, "f").read_text() == new
+
+
+@pytest.mark.parametrize("program", [["git", "apply"], ["patch", "-p1"]])
+def test_a_runs_patch_applies_whatever_the_names_and_types(project, tmp_path, program):
+    names = ["plain", "a space", "caf\xe9", 'q"\\', "new\nline\udcff"]
+    populate(project.root, dict.fromkeys([*names, "gone", "swap", "tool"], "one\r\n\f\n"))
+    copy = shutil.copytree(project.root, tmp_path / "copy")
+    with project.run():
+        populate(project.root, dict.fromkeys([*names, "new/file"], "two\r\n\f\n"))
+        edit(project.root, [("delete", "gone"), ("link", "swap"), ("directory", "empty")])
+        populate(project.root, {"binary": "\0", "blank": ""})
+        (project.root / "tool").chmod(0o755)
+    run, objects = project.history.find(1), project.history.objects
+    changes = summary.visible(objects.changes(run.before, run.after))
+    lines = [line for c in changes for p in patches(c, objects) for line in p.header + p.hunks]
+    subprocess.run(program, cwd=copy, input=os.fsencode("\n".join([*lines, ""])), check=True)
+    edit(project.root, [("delete", "binary"), ("delete", "empty")])  # only mentioned
+    assert picture(copy) == picture(project.root)

@@ -20,7 +20,7 @@ from sandbox.workspace import guards, restore, summary
 from sandbox.workspace.history import History, Record
 from sandbox.workspace.hostview import HostView
 from sandbox.workspace.objects import Change
-from sandbox.workspace.patch import Patch, patch
+from sandbox.workspace.patch import Patch, patches, spelled_out
 from sandbox.workspace.patterns import below, hides, lineage, listed, within
 
 _SHOWN = 20
@@ -40,6 +40,7 @@ run_option = click.option(
 @click.argument("paths", nargs=-1)
 @click.option("--stat", is_flag=True, help="One line for each file, with its counts of lines.")
 @click.option("--name-only", is_flag=True, help="Only the paths.")
+@click.option("--raw", is_flag=True, help="Do not spell out control characters.")
 @click.option("--list", "listing", is_flag=True, help="List the runs that can be undone.")
 @run_option
 @output.json_option
@@ -49,6 +50,7 @@ def diff(
     paths: tuple[str, ...],
     stat: bool,
     name_only: bool,
+    raw: bool,
     listing: bool,
     number: int | None,
     as_json: bool,
@@ -65,19 +67,23 @@ def diff(
         run = (None if number else _unfinished(history)) or _find(history, number)
         changes = _changes(history, run) if run else []
     changes = [c for c in changes if not wanted or "" in wanted or within(c.path, wanted)]
+    caches = {summary.cache(c.path) for c in changes if history.is_cache(c.path)}
+    caches -= set(map(summary.cache, wanted))
+    changes = [change for change in changes if summary.cache(change.path) not in caches]
     if not run:
         say("no run has changed anything here")
         if as_json:
-            output.emit_json({"run": None, "changes": [], "left_out": {}})
+            output.emit_json({"run": None, "changes": [], "caches": [], "left_out": {}})
         return
     withheld = _withheld(options, history, run)
 
-    def render(change: Change) -> Patch:
-        return patch(change, history.objects, withheld=withheld(change.path))
+    def render(change: Change) -> list[Patch]:
+        return patches(change, history.objects, withheld=withheld(change.path))
 
     if as_json:
         described = [_describe(c, None if name_only else render(c), not stat) for c in changes]
-        output.emit_json({**_about(run), "changes": described, "left_out": run.gaps})
+        rest = {"caches": sorted(caches), "left_out": run.gaps}
+        output.emit_json({**_about(run), "changes": described, **rest})
         return
     if name_only:
         click.echo("".join(f"{printable(summary.label(c))}\n" for c in changes), nl=False)
@@ -85,8 +91,13 @@ def diff(
         rows = [(summary.status(c), _extent(render(c)), summary.label(c)) for c in changes]
         output.table(("CHANGE", "LINES", "PATH"), rows)
     else:
-        for change in changes:
-            _print(render(change))
+        exact = [_print(part, raw) for change in changes for part in render(change)]
+        if not all(exact) and not sys.stdout.isatty():
+            say("control characters were spelled out; for a patch to apply, add --raw")
+    if wanted and not changes:
+        say(f"the run changed nothing in {listed(paths)}")
+    if caches:
+        say(f"caches changed too: {listed(sorted(caches))}")
     for caveat in _caveats(run):
         say(caveat)
 
@@ -96,7 +107,10 @@ def diff(
 @run_option
 @click.pass_obj
 def undo(options: Options, yes: bool, number: int | None) -> int:
-    """Take back the last run's changes to files. A second undo brings them back."""
+    """Take back the last run's changes to files. A second undo brings them back.
+
+    It lists them and asks first. With --dry-run it only lists them.
+    """
     history, say = _history(options), output.sayer(options)
     with history.locked():
         for note in history.news():
@@ -105,7 +119,7 @@ def undo(options: Options, yes: bool, number: int | None) -> int:
     for caveat in _caveats(work.run):
         say(caveat)
     if work.steps and (options.dry_run or not yes):
-        steps = summary.visible(work.steps)
+        steps = _counted(history, work.steps)
         shown = steps if options.dry_run else steps[:_SHOWN]
         for step in shown:
             line = f"{_VERBS[summary.status(step)]:8}{printable(summary.label(step))}"
@@ -129,7 +143,7 @@ def undo(options: Options, yes: bool, number: int | None) -> int:
     if any(map(restore.failed, remarks.values())):
         output.say(f"the undo is not complete: remove the cause and run {again_command} again")
         return FAILURE_STATUS
-    taken = count(len(summary.visible(again.steps)), "change")
+    taken = count(len(_counted(history, again.steps)), "change")
     say(f"took back {taken}; {again_command} again reverses this")
     return 0
 
@@ -154,13 +168,20 @@ def _find(history: History, number: int | None) -> Record | None:
 def _unfinished(history: History) -> Record | None:
     """The run that is going on, up to now, if it has changed anything."""
     for run in history.running()[:1]:
-        if (now := history.take(run.omit, run.rules).top) != run.before:
-            return run._replace(after=now)
+        so_far = run._replace(after=history.take(run.omit, run.rules).top)
+        if history.counted(_changes(history, so_far)):
+            return so_far
     return None
 
 
 def _changes(history: History, run: Record) -> list[Change]:
     return summary.visible(history.objects.changes(run.before, run.after))
+
+
+def _counted(history: History, changes: list[Change]) -> list[Change]:
+    """Caches are left out, unless there is nothing else."""
+    changes = summary.visible(changes)
+    return history.counted(changes) or changes
 
 
 def _plan(history: History, number: int | None, resuming: bool = False) -> restore.Undo:
@@ -227,7 +248,7 @@ def _withheld(options: Options, history: History, run: Record) -> Callable[[str]
 def _list(history: History, as_json: bool) -> None:
     with history.locked():
         runs = filter(None, map(history.find, history.numbers()))
-        tallies = [(run, _changes(history, run)) for run in runs]
+        tallies = [(run, _counted(history, _changes(history, run))) for run in runs]
     if as_json:
         output.emit_json([{**_about(run), "files": len(changes)} for run, changes in tallies])
         return
@@ -260,31 +281,44 @@ def _about(run: Record) -> dict[str, Any]:
     }
 
 
-def _describe(change: Change, lines: Patch | None, in_full: bool) -> dict[str, Any]:
+def _describe(change: Change, parts: list[Patch] | None, in_full: bool) -> dict[str, Any]:
     described: dict[str, Any] = {
         "path": summary.label(change),
         "status": summary.status(change),
         "old_mode": change.old and f"{change.old.mode:06o}",
         "new_mode": change.new and f"{change.new.mode:06o}",
     }
-    if lines:
-        described.update(added=lines.tally("+"), deleted=lines.tally("-"), remark=lines.remark)
+    if parts:
+        remark = next((part.remark for part in parts if part.remark), "")
+        described.update(added=_tally(parts, "+"), deleted=_tally(parts, "-"), remark=remark)
         if in_full:
-            described["patch"] = "".join(f"{line}\n" for line in lines.lines())
+            described["patch"] = "".join(f"{line}\n" for p in parts for line in p.header + p.hunks)
     return described
 
 
-def _extent(lines: Patch) -> str:
-    return f"+{lines.tally('+')} -{lines.tally('-')}" if lines.hunks else "-"
+def _tally(parts: list[Patch], sign: str) -> int:
+    return sum(line[0] == sign for part in parts for line in part.hunks)
 
 
-def _print(lines: Patch) -> None:
-    text = lines.lines()
-    if sys.stdout.isatty() and not os.getenv("NO_COLOR"):
-        text = [
-            click.style(line, bold=True)
-            if at < len(lines.header)
-            else click.style(line, fg=_COLOURS.get(line[0]))
-            for at, line in enumerate(text)
+def _extent(parts: list[Patch]) -> str:
+    added, deleted = _tally(parts, "+"), _tally(parts, "-")
+    return f"+{added} -{deleted}" if added or deleted else "-"
+
+
+def _print(part: Patch, raw: bool) -> bool:
+    """Returns whether the lines went out as they are."""
+    terminal = sys.stdout.isatty()
+    header, hunks = part.header, part.hunks
+    if not raw:
+        # At the end of a line a return overwrites nothing, and a patch for a CRLF file needs it.
+        hunks = [
+            spelled_out(line[:-1]) + "\r"
+            if line[-1] == "\r" and not terminal
+            else spelled_out(line)
+            for line in hunks
         ]
-    click.echo("\n".join(text), color=True)  # nothing to strip: the only escapes are ours
+    if terminal and not os.getenv("NO_COLOR"):
+        header = [click.style(line, bold=True) for line in header]
+        hunks = [click.style(line, fg=_COLOURS.get(line[0])) for line in hunks]
+    click.echo("\n".join(header + hunks).encode(errors="surrogateescape"))
+    return hunks == part.hunks

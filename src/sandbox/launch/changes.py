@@ -5,11 +5,11 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from sandbox.errors import SandboxError
-from sandbox.workspace import guards, nested, summary
+from sandbox.launch.guards import check
+from sandbox.workspace import guards, nested, snapshot, summary, uncovered
 from sandbox.workspace.history import History, Record
 from sandbox.workspace.hostview import HostView
 from sandbox.workspace.patterns import below, listed
@@ -23,6 +23,13 @@ _PATIENCE = 1.5  # seconds before we say what is taking so long
 
 @contextmanager
 def session(box: Box, notes: list[str]) -> Iterator[None]:
+    with _recorded(box, notes):
+        yield
+        check(box.launch)
+
+
+@contextmanager
+def _recorded(box: Box, notes: list[str]) -> Iterator[None]:
     launch = box.launch
     workspace, found = launch.facts.workspace, launch.facts.guards
     guards.remember(workspace, found)
@@ -32,10 +39,10 @@ def session(box: Box, notes: list[str]) -> Iterator[None]:
     ):
         yield
         return
-    history = _history(launch)
+    history = History(workspace, found.view or HostView(launch.facts.host, workspace))
     with ExitStack() as holding:
         with history.locked(), _explained(box, first=not history.objects.file.exists()):
-            record = _begin(launch, history)
+            record = _begin(launch, history, holding)
             file = history.open(record, holding)
             for note in history.news():
                 box.say(note)
@@ -50,21 +57,7 @@ def session(box: Box, notes: list[str]) -> Iterator[None]:
             guards.save_caches(found)
 
 
-def close_orphans(launch: Launch) -> None:
-    """For a keeper whose launcher was killed, so that later edits are not taken for the run's."""
-    history = _history(launch)
-    with suppress(SandboxError, OSError):  # the next command tries again, and can say why not
-        if history.has_orphans():
-            with history.locked():
-                pass
-
-
-def _history(launch: Launch) -> History:
-    facts = launch.facts
-    return History(facts.workspace, facts.guards.view or HostView(facts.host, facts.workspace))
-
-
-def _begin(launch: Launch, history: History) -> Record:
+def _begin(launch: Launch, history: History, holding: ExitStack) -> Record:
     workspace, found, rules = launch.facts.workspace, launch.facts.guards, launch.config.workspace
     root = workspace.root
     # Where the sandbox sees something else, it cannot touch what the tree holds.
@@ -80,6 +73,8 @@ def _begin(launch: Launch, history: History) -> Record:
         else None
     )
     before = history.take(omit, rules, review=True)
+    large = [path for path, why in before.gaps.items() if why == snapshot.LARGE_IGNORED]
+    private = omit.intersection(found.private)
     return Record(
         before=before.top,
         started=time.time(),
@@ -89,6 +84,7 @@ def _begin(launch: Launch, history: History) -> Record:
         watched=list(found.watched),
         safe=sorted(safe),
         risks=risks,
+        uncovered=uncovered.hold(workspace.tree, [*private, *large], holding),
     )
 
 

@@ -9,15 +9,18 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sandbox import store
-from sandbox.launch import changes
+from sandbox.errors import SandboxError
+from sandbox.launch.inotify import wakings
 from sandbox.spec import Guard
 from sandbox.text import printable
+from sandbox.workspace.history import History
+from sandbox.workspace.hostview import HostView
 from sandbox.workspace.patterns import below
 
 if TYPE_CHECKING:
@@ -37,35 +40,53 @@ def watching(launch: Launch, end: Callable[[str], None]) -> Iterator[None]:
         if any(below(mount.source, guard.path) for mount in launch.plan.mounts)
     ]
     covered = [workspace.root / path for path in launch.facts.guards.private]
+    vital = {
+        str(g.path): "hidden" if g.hidden else "read-only" for g in guards if _is_vital(launch, g)
+    }
     with ExitStack() as stack:
         held: dict[str, list[int] | None] = {}
         for path in [*(guard.path for guard in guards), *([] if workspace.isolated else covered)]:
             with suppress(OSError):  # without O_PATH, macOS cannot hold what it cannot read
                 stack.callback(os.close, os.open(path, _HANDLE))
             held[str(path)] = _identity(str(path))
-        store.save(_record(launch), {"held": held})
-        vital = {str(guard.path): guard for guard in guards if _is_vital(launch, guard)}
+        store.save(_record(launch), {"held": held, "vital": vital})
         over = threading.Event()
 
         def watch() -> None:
-            while not over.wait(_INTERVAL):
-                for path, guard in vital.items():
-                    # While nothing has taken its place, nothing is exposed.
-                    if _identity(path) not in (held[path], None):
-                        lost = "hidden" if guard.hidden else "read-only"
-                        end(f"{printable(path)} was replaced on the host and was no longer {lost}")
-                        return
+            for _ in wakings({guard.path.parent for guard in guards if guard.hidden}, _INTERVAL):
+                if over.is_set():
+                    return
+                if loss := _loss(held, vital):
+                    end(loss)
+                    return
 
         if vital:
             threading.Thread(target=watch, daemon=True).start()
         stack.callback(over.set)
         yield
-    changes.close_orphans(launch)
+    # If the launcher was killed, later edits must not be taken for its run's.
+    with suppress(SandboxError, OSError):  # the next command tries again, and can say why not
+        History(workspace, HostView(launch.facts.host, workspace)).close_orphans()
+
+
+def check(launch: Launch) -> None:
+    """For the end of a command, which may come before the keeper's next look."""
+    record = store.load(_record(launch))
+    if record and (loss := _loss(record["held"], record["vital"])):
+        raise SandboxError(f"While the command ran, {loss}.", "Run the command again.")
 
 
 def intact(launch: Launch) -> bool:
     record = store.load(_record(launch))
     return record is not None and all(_identity(p) == held for p, held in record["held"].items())
+
+
+def _loss(held: Mapping[str, list[int] | None], vital: Mapping[str, str]) -> str:
+    for path, state in vital.items():
+        # While nothing has taken its place, nothing is exposed.
+        if _identity(path) not in (held[path], None):
+            return f"{printable(path)} was replaced on the host and was no longer {state}"
+    return ""
 
 
 def _is_vital(launch: Launch, guard: Guard) -> bool:

@@ -37,11 +37,14 @@ def locate(options: Options) -> tuple[Host, Workspace]:
     host = machine.observe()
     try:
         cwd = start_of(options)
-        os.close(os.open(cwd, os.O_DIRECTORY))
+        os.close(os.open(f"{cwd}/.", os.O_DIRECTORY))  # the dot needs the right to search, too
     except OSError as error:
+        shut = isinstance(error, PermissionError)
         raise SandboxError(
             f"Cannot work in {printable(options.dir or 'this directory')}: {error.strerror}.",
-            "Change into a project, or name one with --dir.",
+            "If a run did that, use `sandbox undo` from the top of the project, or `chmod u+rwx`."
+            if shut
+            else "Change into a project, or name one with --dir.",
         ) from None
     workspace = discover(cwd, host, options.isolated)
     return machine.distrust_path(host, workspace.root), workspace

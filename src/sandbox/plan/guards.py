@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from sandbox import store
 from sandbox.config.schema import Config
 from sandbox.spec import File, Guard, Mount, Part
+from sandbox.workspace.guards import HOOKS
 from sandbox.workspace.patterns import listed
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ def part(facts: Facts, config: Config) -> Part:
     if workspace.isolated:  # the guards still hold if another mount shows the user's checkout
         return Part(guards=tuple(guards))
     vacant = () if read_only else found.vacant
+    husky = any(p.path == ".husky" or p.reason == HOOKS for p in (*found.protected, *vacant))
     return Part(
         guards=(*guards, *(Guard(root / p.path, p.is_dir, False, p.reason) for p in vacant)),
         mounts=(
@@ -50,7 +52,7 @@ def part(facts: Facts, config: Config) -> Part:
             if not place.is_dir
         ),
         # Husky rewrites its directory at every `npm install`, and fails the install if it cannot.
-        env={"HUSKY": "0"} if any(p.path == ".husky" for p in (*found.protected, *vacant)) else {},
+        env={"HUSKY": "0"} if husky else {},
         instructions=(
             *_bullet(
                 (place.path for place in found.protected),

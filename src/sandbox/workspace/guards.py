@@ -18,6 +18,7 @@ from sandbox.workspace.patterns import below, hides, join, lineage, matches, par
 from sandbox.workspace.survey import Survey
 
 SETTINGS = ".sandbox.yaml"
+HOOKS = "the host's git hooks"
 
 # The signs that a directory of dependencies is about to be made: a manifest at the root, or a
 # lock file at any depth. The packages of a monorepo have manifests, but install beside its lock.
@@ -71,7 +72,7 @@ def observe(host: Host, workspace: Workspace, config: Config) -> GuardFacts:
     if "" in closed:
         raise SandboxError(
             f"Cannot list {printable(workspace.root)}.",
-            "Check its mode.",
+            "Give yourself access with `chmod u+rwx`.",
         )
     secrets = dict(_secrets(workspace, view, found, closed, rules))
     hidden = [Place(p, stat.S_ISDIR(_mode(workspace, p)), "workspace.hide") for p in secrets]
@@ -88,7 +89,7 @@ def observe(host: Host, workspace: Workspace, config: Config) -> GuardFacts:
     named = [path for path in found if matches(path, protect)]
     wanted = [(workspace.root / path, None, "workspace.protect") for path in named]
     tops = ["", *filter(view.is_submodule, (parent(p) for p in found if p.endswith("/.git")))]
-    for_git = [(path, True, "the host's git hooks") for top in tops for path in view.hooks(top)]
+    for_git = [(path, True, HOOKS) for top in tops for path in view.hooks(top)]
     for_git += [
         (path, False, "the host's git settings") for top in tops for path in view.includes(top)
     ]

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,11 +20,11 @@ from sandbox.config.schema import WorkspaceRules
 from sandbox.errors import SandboxError
 from sandbox.spec import Workspace
 from sandbox.text import printable
-from sandbox.workspace import nested, snapshot, summary
+from sandbox.workspace import access, nested, snapshot, summary, uncovered
 from sandbox.workspace.hostview import HostView
 from sandbox.workspace.ignores import Ignores
-from sandbox.workspace.objects import Entry, Objects
-from sandbox.workspace.patterns import matches
+from sandbox.workspace.objects import Change, Entry, Objects
+from sandbox.workspace.patterns import listed, matches
 from sandbox.workspace.snapshot import Snapshot
 from sandbox.workspace.survey import Survey
 
@@ -44,6 +44,8 @@ class Record(NamedTuple):
     watched: list[str] = []  # noqa: RUF012 (never changed in place)
     safe: list[str] = []  # noqa: RUF012
     risks: dict[str, list[str]] | None = None  # of nested repositories, if they are to be checked
+    uncovered: dict[str, int] = {}  # noqa: RUF012 (inode numbers)
+    moved: dict[str, str] = {}  # noqa: RUF012 (where those went, and where they were)
     undoes: int = 0  # for an undo, the number of the run that it took back
     after: Entry | None = None
     ended: float = 0
@@ -53,7 +55,7 @@ class Record(NamedTuple):
 
 
 class History:
-    """All methods but `locked` and `has_orphans` are for use inside `locked`."""
+    """All methods but `locked` and `close_orphans` are for use inside `locked`."""
 
     def __init__(self, workspace: Workspace, view: HostView) -> None:
         self.workspace = workspace
@@ -81,8 +83,10 @@ class History:
                 f"Check that the disk has room. If {self._dir} is damaged, delete it.",
             ) from None
 
-    def has_orphans(self) -> bool:
-        return bool(self._open_files(live=False))
+    def close_orphans(self) -> None:
+        if self._open_files(live=False):
+            with self.locked():
+                pass
 
     def take(
         self,
@@ -111,13 +115,20 @@ class History:
     def close(self, file: Path, survey: Survey | None, *, interrupted: bool = False) -> list[str]:
         """Take the second snapshot and sum the run up. Without a change, it leaves no record."""
         record = _load(file)
-        disabled = []
+        remarks = self._let_in(record)
+        if not record.after:
+            record, lost = self._follow(record)
+            remarks += lost
         if record.risks is not None:
             survey = survey or Survey(self.workspace, [".git", "HEAD", *record.safe])
-            disabled = nested.disarm(self.workspace, survey, set(record.safe), record.risks)
+            remarks += nested.disarm(self.workspace, survey, set(record.safe), record.risks)
         present = self.take(record.omit, record.rules).top
         after = record.after or present  # it is set if we were killed just below
-        if after == record.before:
+        changes = summary.visible(self.objects.changes(record.before, after))
+        counted = self.counted(changes)
+        notes = summary.notes(self.workspace, counted)
+        notes += summary.warnings(self.workspace, changes, record.rules, set(record.watched))
+        if not notes and not (changes and record.undoes):
             file.unlink()
         else:
             last = self.find(None)
@@ -133,9 +144,16 @@ class History:
             store.save(file, record._asdict())
             file.rename(store.make_dir(self._dir / "runs") / f"{record.number}.json")
         file.with_suffix(".lock").unlink(missing_ok=True)
-        changes = summary.visible(self.objects.changes(record.before, after))
         self._prune(present)
-        return summary.notes(self.workspace, changes, record.rules, set(record.watched)) + disabled
+        return notes + remarks
+
+    def is_cache(self, path: str) -> bool:
+        cache = summary.cache(path)
+        return bool(cache) and not self.view.tracked(cache)
+
+    def counted(self, changes: Iterable[Change]) -> list[Change]:
+        """Without the caches that running a test or a linter leaves."""
+        return [change for change in changes if not self.is_cache(change.path)]
 
     def running(self) -> list[Record]:
         return sorted(map(_load, self._open_files(live=True)), key=lambda run: run.started)
@@ -150,6 +168,23 @@ class History:
             if number in (known, None):
                 return _load(self._dir / "runs" / f"{known}.json")
         return None
+
+    def _let_in(self, record: Record) -> list[str]:
+        """No command of ours could so much as find a workspace that shuts its owner out."""
+        tree = self.workspace.tree
+        if record.before.mode & ~tree.lstat().st_mode & access.CHANGE:
+            access.set_mode(None, tree, record.before.mode)
+            return ["the run took away your access to the workspace; its mode was put back"]
+        return []
+
+    def _follow(self, record: Record) -> tuple[Record, list[str]]:
+        """Keep the uncovered directories out of the snapshot, wherever they now are."""
+        tree = self.workspace.tree
+        displaced = uncovered.displaced(tree, record.uncovered)
+        moved = uncovered.trace(tree, displaced)
+        bare = [path for path in displaced if path in record.omit and os.path.lexists(tree / path)]
+        note = f"reinstall {listed(bare)}: replaced during the run, and then open to the sandbox"
+        return record._replace(omit=[*record.omit, *moved], moved=moved), [note] if bare else []
 
     def _tell(self, notes: list[str]) -> None:
         """Keep notes for `news`. Whoever closes a lost run may have no terminal."""
@@ -186,6 +221,8 @@ class History:
         elif len(numbers) > KEPT_RUNS + _SPARE_RUNS or size > swept["size"] + _SPARE_BYTES:
             runs = [_load(self._dir / "runs" / f"{number}.json") for number in numbers[:KEPT_RUNS]]
             last = runs[:1]
+            if any(run.undoes and run.interrupted for run in last):
+                return  # finishing it needs the run that it takes back
             needed = [*map(_load, _records(self._dir / "open")), *last]
             kept = len(last) + self.objects.sweep(
                 [present, *(top for run in needed for top in _tops(run))],

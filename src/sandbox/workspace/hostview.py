@@ -45,6 +45,8 @@ class HostView:
         """The directories that a checkout takes hooks from, and each hook that is a link."""
         named = self._recall(f"hooks {top}", top, lambda repo: self._hook_directories(repo, top))
         places = list(map(Path, named))
+        # Husky's `_` holds only stubs, which run the scripts beside it.
+        places += [place.parent for place in places if place.name == "_"]
         for directory in named:
             with suppress(OSError), os.scandir(directory) as entries:
                 places += [Path(entry.path) for entry in entries if entry.is_symlink()]

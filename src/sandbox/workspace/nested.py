@@ -15,9 +15,8 @@ from pathlib import Path
 
 from sandbox import nofollow, store
 from sandbox.spec import INSIDE, Workspace
-from sandbox.text import printable
 from sandbox.workspace import access
-from sandbox.workspace.patterns import below, join, parent, within
+from sandbox.workspace.patterns import below, join, listed, parent, within
 from sandbox.workspace.survey import Survey
 
 _MAX_BYTES = 1 << 20
@@ -58,23 +57,23 @@ def disarm(
     workspace: Workspace, survey: Survey, safe: Collection[str], before: Mapping[str, list[str]]
 ) -> list[str]:
     """Disable each repository with a risk that it did not have before, and say so."""
-    notes = []
+    outcomes: dict[str, list[str]] = {}
     for path, marks in risks(workspace, survey, safe).items():
         if set(marks) <= set(before.get(path, ())):
             continue
-        shown = printable(path or ".")
         if marks == [_UNLISTED]:
-            notes.append(f"{shown} cannot be searched for repositories: run no git command in it")
-            continue
-        place = printable(parent(path) or ".")
-        cause = f"the repository in {place} has new hooks or settings that git could run"
-        try:
-            with access.reached(workspace.root, parent(path)) as directory:
-                name = access.set_aside(directory, path.rpartition("/")[2], "disabled")
-            notes.append(f"{cause}; to disable it, {shown} was renamed to {printable(name)}")
-        except OSError as error:
-            notes.append(f"{cause}, and was NOT disabled ({error.strerror}): run no git in it")
-    return notes
+            outcome = "cannot be searched for repositories, so run no git there"
+        else:
+            outcome = "new hooks or settings that git could run; "
+            try:
+                with access.reached(workspace.root, parent(path)) as directory:
+                    name = access.set_aside(directory, path.rpartition("/")[2], "disabled")
+                path = join(parent(path), name)
+                outcome += "repository disabled by renaming to"
+            except OSError as error:
+                outcome += f"NOT disabled ({error.strerror}), so run no git there"
+        outcomes.setdefault(outcome, []).append(path or ".")
+    return [f"{outcome}: {listed(paths, 8)}" for outcome, paths in outcomes.items()]
 
 
 def _is_git_dir(path: Path) -> bool:

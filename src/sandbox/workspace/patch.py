@@ -1,7 +1,8 @@
-"""A change as a unified diff that is safe to print."""
+"""A change as a unified diff in git's format."""
 
 from __future__ import annotations
 
+import os
 import stat
 from bisect import bisect
 from collections import Counter
@@ -9,7 +10,8 @@ from collections.abc import Iterator
 from difflib import Match, SequenceMatcher
 from typing import NamedTuple
 
-from sandbox.text import printable
+from sandbox.text import count, printable
+from sandbox.workspace import summary
 from sandbox.workspace.objects import Change, Entry, Objects, is_dir
 
 MAX_TEXT = 8 << 20
@@ -17,42 +19,74 @@ _MAX_PAIRS = 1_000_000  # of lines that difflib may compare with each other in o
 
 
 class Patch(NamedTuple):
-    header: list[str]
-    hunks: list[str]
+    header: list[str]  # safe to print
+    hunks: list[str]  # as the files have them: see `spelled_out`
     remark: str = ""  # why there are no hunks
 
-    def tally(self, sign: str) -> int:
-        return sum(line[0] == sign for line in self.hunks)
 
-    def lines(self) -> list[str]:
-        return [*self.header, *self.hunks, *([f"({self.remark})"] if self.remark else [])]
+def patches(change: Change, objects: Objects, *, withheld: bool = False) -> list[Patch]:
+    """Two if the type changed: git's format has that as a deletion and an addition."""
+    path, old, new = change
+    halves = [change]
+    if old and new and stat.S_IFMT(old.mode) != stat.S_IFMT(new.mode):
+        halves = [Change(path, old, None), Change(path, None, new)]
+    return [_patch(half, objects, withheld) for half in halves]
 
 
-def patch(change: Change, objects: Objects, *, withheld: bool = False) -> Patch:
-    path, old, new = printable(change.path or "."), change.old, change.new
-    header = [f"diff --git a/{path} b/{path}"]
-    if old and new and old.mode != new.mode:
-        header += [f"old mode {old.mode:06o}", f"new mode {new.mode:06o}"]
-    elif old and not new:
-        header.append(f"deleted file mode {old.mode:06o}")
-    elif new and not old:
-        header.append(f"new file mode {new.mode:06o}")
-    sides = [entry for entry in (old, new) if entry]
+def spelled_out(line: str) -> str:
+    return line if line.isprintable() else "\t".join(map(printable, line.split("\t")))
+
+
+def _patch(change: Change, objects: Objects, withheld: bool) -> Patch:
+    path, old, new = change
+    entry = new or old
+    assert entry
+
+    def mention(remark: str) -> Patch:
+        """With a header, `git apply` would take it for an empty file."""
+        modes = ""
+        if old and new and old.mode != new.mode:
+            modes = f", mode {stat.S_IMODE(old.mode):o} to {stat.S_IMODE(new.mode):o}"
+        name = printable(summary.label(change))
+        return Patch([f"# {summary.status(change)}: {name} ({remark}{modes})"], [], remark)
+
     if withheld:
-        return Patch(header, [], "not shown: workspace.hide")
-    if gap := next((entry.gap for entry in sides if entry.gap), ""):
-        return Patch(header, [], f"not in the snapshot: {gap}")
-    if all(map(is_dir, sides)):
-        return Patch(header, [], "git directory" if f"/{path}".endswith("/.git") else "directory")
+        return mention("not shown: workspace.hide")
+    if gap := (old and old.gap) or entry.gap:
+        return mention(f"not in the snapshot: {gap}")
+    if is_dir(entry):
+        return mention("git directory" if summary.repository(path) else "directory")
+    if stat.S_ISFIFO(entry.mode):
+        return mention("named pipe")
+    a, b = _quoted(f"a/{path}"), _quoted(f"b/{path}")
+    header = [f"diff --git {a} {b}"]
+    if not (old and new):
+        header.append(f"{'new' if new else 'deleted'} file mode {_mode(entry)}")
+    elif old.mode != new.mode:
+        header += [f"old mode {_mode(old)}", f"new mode {_mode(new)}"]
     if old and new and old.key == new.key:
         return Patch(header, [])
-    before, after = _content(old, objects), _content(new, objects)
+    before, after = (objects.get(side.key) if side else b"" for side in (old, new))
     if b"\0" in before or b"\0" in after or max(len(before), len(after)) > MAX_TEXT:
-        return Patch(header, [], f"binary or large: {len(before):,} to {len(after):,} bytes")
+        kind = "binary" if b"\0" in before or b"\0" in after else "too large to show"
+        sizes = (count(len(data), "byte") for data, side in ((before, old), (after, new)) if side)
+        return mention(f"{kind}, {' to '.join(sizes)}")
     if body := list(hunks(before, after)):
-        header += [f"--- {f'a/{path}' if old else '/dev/null'}"]
-        header += [f"+++ {f'b/{path}' if new else '/dev/null'}"]
+        end = "\t" if " " in path else ""  # or `patch` ends the name at the space
+        header.append(f"--- {a + end if old else '/dev/null'}")
+        header.append(f"+++ {b + end if new else '/dev/null'}")
     return Patch(header, body)
+
+
+def _quoted(name: str) -> str:
+    if name.isprintable() and '"' not in name and "\\" not in name:
+        return name
+    plain = set(range(32, 127)) - set(b'"\\')
+    return '"' + "".join(chr(b) if b in plain else f"\\{b:03o}" for b in os.fsencode(name)) + '"'
+
+
+def _mode(entry: Entry) -> str:
+    return f"{stat.S_IFLNK if stat.S_ISLNK(entry.mode) else entry.mode:06o}"
 
 
 def hunks(before: bytes, after: bytes) -> Iterator[str]:
@@ -64,11 +98,6 @@ def hunks(before: bytes, after: bytes) -> Iterator[str]:
             yield from _marked(" " if tag == "equal" else "-", old[old_from:old_to])
             if tag != "equal":
                 yield from _marked("+", new[new_from:new_to])
-
-
-def _content(entry: Entry | None, objects: Objects) -> bytes:
-    has_one = entry and stat.S_IFMT(entry.mode) in (stat.S_IFREG, stat.S_IFLNK)
-    return objects.get(entry.key) if entry and has_one else b""
 
 
 def _lines(data: bytes) -> list[str]:
@@ -83,7 +112,7 @@ def _span(start: int, stop: int) -> str:
 def _marked(sign: str, lines: list[str]) -> Iterator[str]:
     for line in lines:
         text = line.removesuffix("\n")
-        yield sign + (text if text.isprintable() else "\t".join(map(printable, text.split("\t"))))
+        yield sign + text
         if text == line:
             yield "\\ No newline at end of file"
 

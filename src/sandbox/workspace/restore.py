@@ -15,6 +15,7 @@ from contextlib import ExitStack, suppress
 from itertools import groupby
 from typing import NamedTuple
 
+from sandbox.text import printable
 from sandbox.workspace import access
 from sandbox.workspace.history import History, Record
 from sandbox.workspace.objects import Change, Entry, Objects, alike, is_dir
@@ -38,7 +39,7 @@ class Undo(NamedTuple):
 def plan(history: History, run: Record, *, resuming: bool = False) -> Undo:
     """`resuming` says that an attempt was cut short, perhaps between two halves of a step."""
     objects = history.objects
-    back = list(objects.changes(run.after, run.before))
+    back = [c for c in objects.changes(run.after, run.before) if not within(c.path, run.moved)]
     covered = {step for c in back for step in lineage(parent(c.path))}
     covered.update(c.path for c in back if c.old and is_dir(c.old) and not c.old.gap)
     present = history.take(run.omit, run.rules, include=covered)
@@ -77,10 +78,20 @@ def plan(history: History, run: Record, *, resuming: bool = False) -> Undo:
             steps.append(Change(path, now, before))
             now = before
         final[path] = now
+    staying = [path for path in left if final.get(path)]
+    for path, origin in run.moved.items():
+        left.pop(origin, None)
+        if os.path.lexists(history.workspace.tree / path):
+            left[path] = f"no snapshot holds it; move it back to {printable(origin)} yourself"
+            staying.append(path)
     # A directory that keeps a file stays itself.
-    kept = {step for path in left if final.get(path) for step in lineage(parent(path))}
+    kept = {step for path in staying for step in lineage(parent(path))}
     steps = [step for step in steps if step.new or step.path not in kept]
-    left = {path: why for path, why in left.items() if not within(parent(path), left)}
+    left = {
+        path: why
+        for path, why in left.items()
+        if not within(parent(path), left) and not history.is_cache(path)
+    }
     return Undo(run, present, steps, left, resuming)
 
 

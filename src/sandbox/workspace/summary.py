@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import stat
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 from sandbox.config.schema import WorkspaceRules
+from sandbox.sources import within as is_below
 from sandbox.spec import Workspace
-from sandbox.text import count
+from sandbox.text import count, printable
 from sandbox.workspace.objects import Change, Entry, is_dir
 from sandbox.workspace.patterns import lineage, listed, matches, parent, within
 
@@ -25,6 +28,14 @@ _ACTED_ON = frozenset(WorkspaceRules().protect) - {"AGENTS.md"} | {
     "lefthook.yml",
     "mise.toml",
 }
+_CACHES = {
+    ".coverage",
+    ".eslintcache",
+    ".mypy_cache",
+    ".pytest_cache",
+    ".ruff_cache",
+    "__pycache__",
+}
 _SOME_DIRECTORY = Entry(stat.S_IFDIR)
 
 
@@ -32,6 +43,11 @@ def repository(path: str) -> str:
     """The outermost .git that the path is or lies in, if any."""
     head, found, _ = f"/{path}/".partition("/.git/")
     return f"{head}/.git"[1:] if found else ""
+
+
+def cache(path: str) -> str:
+    """The cache that the path is or lies in, if any."""
+    return next((step for step in lineage(path) if step.rpartition("/")[2] in _CACHES), "")
 
 
 def visible(changes: Iterable[Change]) -> list[Change]:
@@ -67,19 +83,32 @@ def tally(changes: Collection[Change]) -> str:
 
 
 def command(workspace: Workspace, name: str) -> str:
-    return f"`sandbox {f'--isolated {workspace.isolated} ' if workspace.isolated else ''}{name}`"
+    """Spelled so that it works where the user is."""
+    import shlex
+
+    words = ["--dir", str(workspace.root)]
+    with suppress(OSError):
+        if is_below(os.getcwd(), workspace.root):
+            words = []
+    if workspace.isolated:
+        words += ["--isolated", workspace.isolated]
+    return f"`{printable(shlex.join(['sandbox', *words]))} {name}`"
 
 
-def notes(
-    workspace: Workspace, changes: list[Change], rules: WorkspaceRules, watched: Collection[str]
-) -> list[str]:
+def notes(workspace: Workspace, changes: list[Change]) -> list[str]:
     if not changes:
         return []
     lines = [f"{tally(changes)}: {command(workspace, 'diff')}, {command(workspace, 'undo')}"]
     if lost := [label(change) for change in changes if change.old and change.old.gap]:
         lines.append(f"changed, and not in the snapshot: {listed(lost)}")
+    return lines
+
+
+def warnings(
+    workspace: Workspace, changes: list[Change], rules: WorkspaceRules, watched: Collection[str]
+) -> list[str]:
     if workspace.isolated:  # the host's tools do not look there
-        return lines
+        return []
     protect = [f"/{pattern}" for pattern in rules.protect]
     ways = {step for path in watched for step in lineage(path)}  # a link on the way counts too
     known = {"": False}
@@ -99,6 +128,4 @@ def notes(
         or (change.path in ways and not is_dir(change.new or change.old))
         or within(change.path, watched)
     ]
-    if risky:
-        lines.append(f"check what your own tools would now run or obey: {listed(risky, 8)}")
-    return lines
+    return [f"check what your own tools would now run or obey: {listed(risky, 8)}"] if risky else []
