@@ -124,7 +124,7 @@ def cli(ctx: click.Context, /, **options: Any) -> None:
         raise click.UsageError(f"`{ctx.invoked_subcommand}` has no --dry-run.")
 
 
-DRY_RUNS = (AGENT, "exec", "run", "shell", "up", "plan")
+DRY_RUNS = (AGENT, "exec", "run", "shell", "up", "plan", "undo")
 
 
 def invoke(words: list[str]) -> int:
