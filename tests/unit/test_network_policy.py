@@ -23,8 +23,8 @@ SPECIAL = {
     "link-local address": "169.254.1.2 fe80::1",
     "metadata address": "169.254.169.254 0xa9fea9fe 169.254.43518 ::ffff:a9fe:a9fe"
     " 2002:a9fe:a9fe:: 168.63.129.16 100.100.100.200 192.0.0.192 fd00:ec2::254",
-    "reserved address": "0 0.0.0.0 :: 224.0.0.1 255.255.255.255 198.18.0.1 203.0.113.1 ff02::1"
-    " 2001::1 2001:db8::1 64:ff9b:1::1",
+    "reserved address": "0 0.0.0.0 :: 224.0.0.1 255.255.255.255 ff02::1 2001::1 64:ff9b:1::1",
+    "test-range address": "198.18.0.1 203.0.113.1 2001:db8::1",
 }
 
 
@@ -70,6 +70,7 @@ def test_public_addresses_are_allowed(address):
         (policy("practical", "a.com", PUBLIC), "a.com", None, False, f"block {PUBLIC}"),
         (policy("practical", "", PUBLIC), "64:ff9b::c058:63c8", None, False, f"block {PUBLIC}"),
         (policy("practical", "10.0.0.0/8"), "a.com", "10.9.0.1", True, "allow 10.0.0.0/8"),
+        (policy("strict", "a.com"), "a.com", "203.0.113.1", True, "allow a.com"),
         (policy("practical", "10.0.0.0/8"), "10.0.0.5", None, False, "this host"),
         (policy("practical", "10.9.0.1:22"), "10.9.0.1", None, False, "private address"),
         (policy("practical", "169.254.0.0/16"), "169.254.169.254", None, False, "metadata address"),

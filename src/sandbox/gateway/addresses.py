@@ -16,6 +16,7 @@ PRIVATE = "private address"
 CGNAT = "CGNAT address"
 LINK_LOCAL = "link-local address"
 METADATA = "metadata address"
+UNROUTED = "test-range address"
 RESERVED = "reserved address"
 
 
@@ -35,8 +36,10 @@ _RANGES = tuple(
         LINK_LOCAL: "169.254.0.0/16 fe80::/10",
         PRIVATE: "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 fc00::/7 fec0::/10",
         CGNAT: "100.64.0.0/10",
-        RESERVED: "0.0.0.0/8 192.0.0.0/24 192.0.2.0/24 198.18.0.0/15 198.51.100.0/24"
-        " 203.0.113.0/24 224.0.0.0/3 2001::/23 2001:db8::/32 3fff::/20 ::/3 4000::/2 8000::/1",
+        # Meant for examples and benchmarks, and used as private ranges by mirrors and VPNs.
+        UNROUTED: "192.0.2.0/24 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24"
+        " 2001:db8::/32 3fff::/20",
+        RESERVED: "0.0.0.0/8 192.0.0.0/24 224.0.0.0/3 2001::/23 ::/3 4000::/2 8000::/1",
     }.items()
     for network in networks.split()
 )

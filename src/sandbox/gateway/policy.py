@@ -18,7 +18,7 @@ from sandbox.gateway.addresses import Interface, Range
 USUAL_PORTS = (22, 80, 443)
 UNFILTERED = ("open", "host")
 # Where a name that is allowed exactly may lead, as a company's mirror does.
-NAMEABLE = (addresses.PRIVATE, addresses.CGNAT, addresses.LAN, addresses.HOST)
+NAMEABLE = (addresses.PRIVATE, addresses.CGNAT, addresses.UNROUTED, addresses.LAN, addresses.HOST)
 
 
 class Policy(NamedTuple):

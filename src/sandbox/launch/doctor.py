@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from sandbox import __version__
 from sandbox.config.schema import Config, Network, Share
-from sandbox.engine import detect, image
+from sandbox.engine import build, detect, image
 from sandbox.errors import SandboxError
 from sandbox.launch import auth, lifecycle, session, settings
 from sandbox.launch.options import Options
@@ -145,6 +145,10 @@ def image_finding(engine: Engine, config: Config) -> Finding:
     name = image.name(config)
     if image.exists(engine, name):
         return Finding("image", "ok", name)
+    if not config.image.name and build.built(engine):
+        return Finding(
+            "image", "warn", f"{name} will be built on first use", "Or run `sandbox image build`."
+        )
     verb = "pull" if config.image.name else "build"
     return Finding("image", "fail", f"{name} is missing", f"Run `sandbox image {verb}`.")
 
