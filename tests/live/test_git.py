@@ -115,6 +115,15 @@ def test_work_outlives_a_killed_launcher_and_rm_keeps_it(repo):
 
 
 @pytest.mark.one_engine
+def test_a_broken_private_directory_names_its_remedies(repo):
+    repo.sh(f"{COMMIT.format('one')}; chmod 0 .git/*")
+    assert "`sandbox rm --force`" in refusal(repo, "pull")
+    assert "\n  Mend it" in repo("run", "--", "bash", "-c", "chmod u+rwX .git/*").stderr
+    repo("pull")
+    assert subjects(repo)[0] == "one"
+
+
+@pytest.mark.one_engine
 def test_identity(sandbox):
     script = (
         "cd /tmp; git init -q r; cd r; git commit -q --allow-empty -m x; git log --format=%an/%ae"

@@ -79,7 +79,7 @@ def _synced(box: Box, notes: list[str]) -> Iterator[None]:
 
             # A broken private directory must not bar the way to the shell that could mend it.
             for problem in git_link.sync(box, behind, before):
-                box.say(problem)
+                box.say(f"{problem}\n  {git_link.remedy(workspace)}")
         if workspace.isolated:  # no stamp can tell that its files have changed
             gitwork.save(workspace, {key: {**e, "open": True} for key, e in before.items()})
     try:

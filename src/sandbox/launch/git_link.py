@@ -11,6 +11,7 @@ from sandbox.errors import SandboxError
 from sandbox.guest import wire
 from sandbox.launch import git
 from sandbox.plan.git import ENV
+from sandbox.spec import Workspace
 from sandbox.text import printable
 from sandbox.workspace import gitkeep, gitstamps, gitstate, gitwork
 from sandbox.workspace.gitfacts import Checkout
@@ -69,7 +70,7 @@ def in_step(
         entries = gitwork.load(scope.workspace)
         problems = sync(box._replace(say=lambda text: None), launch.facts.git.checkouts, entries)
         if problems:
-            raise SandboxError(problems[0], f"Mend it in {command(scope.workspace, 'shell')}.")
+            raise SandboxError(problems[0], remedy(scope.workspace))
         yield box, entries
 
 
@@ -120,6 +121,13 @@ def survey(
                 )
     gitwork.save(workspace, entries)
     return notes
+
+
+def remedy(workspace: Workspace) -> str:
+    return (
+        f"Mend it in {command(workspace, 'shell')}, or lose its work and start afresh with "
+        f"{command(workspace, 'rm --force')}."
+    )
 
 
 def label(checkout: Checkout) -> str:
