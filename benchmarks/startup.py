@@ -9,7 +9,7 @@ from pathlib import Path
 import trees
 from timing import ENGINE, medians, ms, run, seconds, table
 
-ROUNDS = 21
+ROUNDS, SANDBOXES = 21, 3
 NOTHING = ("sandbox", "run", "--", "true")
 
 
@@ -82,24 +82,28 @@ def light(scratch, peers):
 
 
 def memory(scratch, peers):
-    place = trees.repository(scratch / "memory", files=1000, refs=200)
+    """Several at once, because they share the pages of Python and of the engine."""
     rows = []
-    for name, command in (("kept by `up`", "up"), ("running a command", "run sleep 5")):
-        script = f"sandbox {command} >/dev/null 2>&1 & echo $!; sleep 3"
-        launcher = int(run("sh", "-c", script, cwd=place))
+    for name, command in (("kept by `up`", "up"), ("running a command", "run sleep 60")):
+        launchers = []
+        for number in range(SANDBOXES):
+            place = trees.repository(scratch / f"memory-{len(rows)}-{number}", files=1000, refs=200)
+            script = f"sandbox {command} >/dev/null 2>&1 & echo $!; sleep 2"
+            launchers.append(int(run("sh", "-c", script, cwd=place)))
         listed = json.loads(run("sandbox", "ls", "--json"))
-        [keeper] = [box["pid"] for row in listed for box in row["running"]]
-        engine = map(int, run("pgrep", "-P", keeper).split())
-        rows.append((name, megabytes([launcher, keeper]), megabytes(engine)))
+        keepers = [box["pid"] for row in listed for box in row["running"]]
+        engines = [int(run("pgrep", "-P", keeper)) for keeper in keepers]
+        rows.append((name, megabytes(launchers + keepers), megabytes(engines)))
         run("sandbox", "stop", "--all")
-    return table(("A sandbox", "Our processes, MB", "The engine's client, MB"), rows)
+    return table((f"Each of {SANDBOXES} sandboxes", "Ours, MB", "The engine's client, MB"), rows)
 
 
 def megabytes(pids):
     """Proportional set size, so that pages that two processes share count once."""
     paths = [f"/proc/{pid}/smaps_rollup" for pid in pids]
     lines = [line for p in paths if os.path.exists(p) for line in Path(p).read_text().splitlines()]
-    return f"{sum(int(line.split()[1]) for line in lines if line.startswith('Pss:')) / 1000:.0f}"
+    kilobytes = sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+    return f"{kilobytes / 1000 / SANDBOXES:.0f}"
 
 
 def timed(commands, rounds=ROUNDS):

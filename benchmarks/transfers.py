@@ -15,6 +15,9 @@ from timing import medians, ms, run, table
 
 PACKAGES, FILES = 200, 20
 EVENTS, PACE = 1000, 0.001  # ten times as fast as a fast model
+# Where Claude Code is told to send its requests, and with which token.
+BROKER = """read URL TOKEN < <(jq -r '.env.ANTHROPIC_BASE_URL + " " + .env.ANTHROPIC_AUTH_TOKEN' \
+    /etc/claude-code/managed-settings.json)"""
 
 
 def package(name, chance):
@@ -82,20 +85,18 @@ def transfers(scratch, peers):
     port, place = server.server_port, scratch / "transfers"
     url = f"http://localhost:{port}"
     write_project(place, url, server.packages)
-    env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "made-up"}
+    env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_AUTH_TOKEN": "made-up"}
 
     def inside(script, *options):
-        timed = f"TIMEFORMAT=%R; {{ time {script} >/dev/null 2>&1; }} 2>&1"
+        timed = f"{BROKER}; TIMEFORMAT=%R; {{ time {script} >/dev/null 2>&1; }} 2>&1"
         argv = ("sandbox", "--agent=claude", *options, "run", "bash", "-ec", timed)
         return float(run(*argv, cwd=place, env=env))
 
     install = "npm ci --cache /tmp/cache --no-audit --no-update-notifier"
-    post = (
-        'curl -fsN -d {{}} -H "x-api-key: $ANTHROPIC_API_KEY$ANTHROPIC_AUTH_TOKEN" {}/v1/messages'
-    )
+    post = 'curl -fsN -d {{}} -H "x-api-key: $TOKEN" {}/v1/messages'
     works = {
         f"`npm ci`, {PACKAGES} packages": (install, install, f"--host-port={port}"),
-        f"a reply of {EVENTS:,} events": (post.format(url), post.format("$ANTHROPIC_BASE_URL")),
+        f"a reply of {EVENTS:,} events": (post.format(url), post.format("$URL")),
     }
     rows = []
     for name, (direct, *ours) in works.items():

@@ -104,6 +104,17 @@ def foreground(shell):
         return file.read()
 
 
+@pytest.mark.one_engine
+def test_ctrl_c_leaves_the_gateway_running(sandbox, model):
+    script = 'trap "curl -s -o /dev/null -w %{http_code} $0; exit" INT; echo set; sleep 600'
+    port = model.url.rpartition(":")[2]
+    terminal = sandbox.spawn("--host-port", port, "run", "bash", "-c", script, model.url)
+    terminal.expect("set\r")
+    terminal.sendintr()
+    terminal.expect("404")
+    assert [request["path"] for request in model.requests()] == ["/"]
+
+
 def test_signals_reach_the_command_which_may_survive_them(sandbox):
     script = "trap 'echo caught' INT; trap 'exit 9' TERM; echo set; while :; do sleep .05; done"
     process = start(sandbox, script)

@@ -15,6 +15,7 @@ from sandbox.launch import host as machine
 from sandbox.launch import lifecycle, registry, settings
 from sandbox.launch.options import Options
 from sandbox.text import count, printable
+from sandbox.workspace.summary import command
 
 
 @click.command()
@@ -37,8 +38,8 @@ def up(options: Options, idle: float) -> None:
     if options.dry_run:
         click.echo(shlex.join(engine_command(launch)))
     elif keep(launch, idle * 60, say):
-        stop_it = lifecycle.command_for(launch.facts.workspace, "stop")
-        say(f"up until `{stop_it}`, or until idle for {idle:g} min")
+        stop_it = command(launch.facts.workspace, "stop")
+        say(f"up until {stop_it}, or until idle for {idle:g} min")
     else:
         say("already up, with the idle time that it was started with")
 
@@ -104,7 +105,7 @@ SHOWN = ("name", "agent", "network", "kept", "pid", "started")
 
 def describe(record: registry.Record) -> str:
     minutes = int(time.time() - record.started) // 60
-    return f"{record.agent} ({'up, ' if record.kept else ''}{minutes} min)"
+    return f"{record.run.id} ({'kept up, ' if record.kept else ''}{minutes} min)"
 
 
 @click.command()
@@ -132,7 +133,7 @@ def rm(options: Options, force: bool) -> None:
         if work := git.waiting(workspace) if gone else git.unpulled(settings.scope(options)):
             raise SandboxError(
                 f"The sandbox of {printable(workspace.root)} holds unpulled work: {work}.",
-                f"Run `{lifecycle.command_for(workspace, 'pull')}`, or add --force to lose it.",
+                f"Run {command(workspace, 'pull')}, or add --force to lose it.",
             )
     lifecycle.remove(host, workspace)
     sayer(options)("removed")

@@ -43,31 +43,9 @@ def prepare(launch: Launch) -> None:
 
 @contextmanager
 def session(box: Box, notes: list[str]) -> Iterator[None]:
-    gitfacts.remember(box.launch.facts.workspace, box.launch.facts.git)
-    note_nested(box.launch, starting=True)
-    try:
-        with _synced(box, notes):
-            yield
-    finally:
-        note_nested(box.launch, starting=False)
-
-
-def note_nested(launch: Launch, *, starting: bool) -> None:
-    facts, workspace = launch.facts, launch.facts.workspace
-    if workspace.isolated or not facts.guards.survey or not (starting or workspace.slot.exists()):
-        return
-    with locked(workspace):
-        running = starting or any(
-            record.slot == workspace.slot and (record.kept or record.run != facts.run)
-            for record in registry.running(facts.host.dirs)
-        )
-        unseen = {*git_paths(workspace), *facts.guards.private}
-        gitnested.note(workspace, facts.guards.survey, unseen, running=running)
-
-
-@contextmanager
-def _synced(box: Box, notes: list[str]) -> Iterator[None]:
     launch, workspace = box.launch, box.launch.facts.workspace
+    gitfacts.remember(workspace, launch.facts.git)
+    note_nested(launch, starting=True)
     checkouts = _private(launch)
     if not checkouts:
         yield
@@ -86,6 +64,17 @@ def _synced(box: Box, notes: list[str]) -> Iterator[None]:
         yield
     finally:
         notes += _summary(box, checkouts, before)
+
+
+def note_nested(launch: Launch, *, starting: bool) -> None:
+    facts, workspace = launch.facts, launch.facts.workspace
+    if workspace.isolated or not facts.guards.survey or not (starting or workspace.slot.exists()):
+        return
+    with locked(workspace):
+        others = registry.running(facts.host.dirs)
+        running = starting or any(record.slot == workspace.slot for record in others)
+        unseen = {*git_paths(workspace), *facts.guards.private}
+        gitnested.note(workspace, facts.guards.survey, unseen, running=running)
 
 
 def waiting(workspace: Workspace) -> str:

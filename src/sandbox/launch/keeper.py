@@ -24,7 +24,7 @@ from sandbox import nofollow
 from sandbox.engine import calls, detect, image
 from sandbox.errors import SandboxError
 from sandbox.guest import wire
-from sandbox.launch import auth, guards, link, mountpoints, network, registry
+from sandbox.launch import auth, git, guards, link, mountpoints, network, registry
 from sandbox.launch.prepare import Launch
 from sandbox.text import printable
 
@@ -76,6 +76,8 @@ class Keeper:
                 ending = Ending(error)
             finally:
                 self.end(ending)
+        with suppress(SandboxError, OSError):  # the next command tries again, and can say why not
+            git.note_nested(self.launch, starting=False)
         if not self.control:
             # A first start can take minutes, and killing the engine then would damage its store.
             self.engine_gone.wait(1)

@@ -19,6 +19,7 @@ from sandbox.gateway import stored as stored_rules
 from sandbox.launch import mountpoints, registry, schedules
 from sandbox.spec import Dirs, Host, Workspace
 from sandbox.text import printable
+from sandbox.workspace.summary import command
 
 STOP_WAIT = 10.0  # seconds for keepers to end their own containers
 
@@ -79,16 +80,8 @@ def require_stopped(host: Host, workspace: Workspace) -> None:
     if scheduled or any(record.slot == workspace.slot for record in registry.running(host.dirs)):
         raise SandboxError(
             f"A sandbox is running in {printable(workspace.root)}.",
-            f"Run `{command_for(workspace, 'stop')}` first.",
+            f"Run {command(workspace, 'stop')} first.",
         )
-
-
-def command_for(workspace: Workspace, name: str) -> str:
-    return (
-        f"sandbox --isolated {workspace.isolated} {name}"
-        if workspace.isolated
-        else f"sandbox {name}"
-    )
 
 
 def remove(host: Host, workspace: Workspace) -> None:

@@ -47,6 +47,7 @@ def part(host: Host, engine: Engine) -> Part:
             "LOGNAME": name,
             "SHELL": "/bin/bash",
             "NPM_CONFIG_PREFIX": str(INSIDE_HOME / ".local"),
+            "NPM_CONFIG_UPDATE_NOTIFIER": "false",  # npm is part of the image
         },
         setup={"path": [f"{INSIDE_FILES}/bin", f"{INSIDE_HOME}/.local/bin", str(INSIDE_TOOLS)]},
     )
