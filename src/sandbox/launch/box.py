@@ -8,6 +8,7 @@ import socket
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from shutil import disk_usage
 from typing import Any, BinaryIO, NamedTuple
 
 from sandbox.errors import SandboxError
@@ -109,6 +110,10 @@ class Box(NamedTuple):
             time.sleep(0.01)
         if why := registry.why_ended(run):
             return why
+        if disk_usage(run.dir.parent).free < 1 << 16:  # so the keeper could not say why
+            return SandboxError(
+                f"No space is left for {run.dir.parent}.", "Free some space on that disk."
+            )
         if registry.is_running(run.dir):
             cause = "The command was killed inside the sandbox, with the process that relays it."
         elif (run.dir / "ended.json").exists():

@@ -20,7 +20,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from sandbox import nofollow
 from sandbox.engine import calls, detect, image
 from sandbox.errors import SandboxError
 from sandbox.guest import wire
@@ -196,7 +195,7 @@ class Keeper:
             calls.remove(self.launch.facts.engine, self.launch.plan.name)
             self.engine.kill()
         with registry.hold(registry.clients(self.run), fcntl.LOCK_EX):  # they read why it ended
-            nofollow.remove(self.run.dir.parent, self.run.dir.name)
+            registry.remove(self.run.dir)
 
 
 def in_background(work: Callable[[], None]) -> None:
@@ -216,4 +215,4 @@ def discard(launch: Launch, directory: Path) -> None:
                 os.killpg(record.pid, 0)
                 time.sleep(0.01)
         calls.remove(launch.facts.engine, record.name)
-    nofollow.remove(directory.parent, directory.name)
+    registry.remove(directory)

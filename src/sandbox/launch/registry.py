@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sandbox import store
+from sandbox import nofollow, store
 from sandbox.errors import SandboxError
 from sandbox.spec import Dirs, Run
 
@@ -71,7 +71,14 @@ def mark_vacated(run: Run) -> None:
 
 
 def is_running(directory: Path) -> bool:
-    return has_keeper(directory) and not (directory / "ended.json").exists()
+    ended, record = directory / "ended.json", directory / "record.json"
+    return has_keeper(directory) and not ended.exists() and record.exists()
+
+
+def remove(directory: Path) -> None:
+    """The record goes first, or the run would seem to be back once its marks had gone."""
+    (directory / "record.json").unlink(missing_ok=True)
+    nofollow.remove(directory.parent, directory.name)
 
 
 def has_keeper(directory: Path) -> bool:
