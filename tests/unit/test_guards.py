@@ -46,7 +46,7 @@ class Project:
 
     def disabled_by(self, action):
         survey = Survey(self.workspace, [".git", "HEAD"])
-        before = nested.risks(self.workspace, survey, {".git"})
+        before = nested.risks(self.workspace, survey.look({".git"}.__contains__), {".git"})
         action()
         nested.disarm(self.workspace, survey, {".git"}, before)
         return sorted(path for path in picture(self.root) if path.endswith(".disabled"))

@@ -68,7 +68,7 @@ def _begin(launch: Launch, history: History, holding: ExitStack) -> Record:
     }
     safe = omit | {below(root, guard.path) for guard in launch.plan.guards} - {""}
     risks = (
-        nested.risks(workspace, found.survey, safe)
+        nested.risks(workspace, found.survey.last, safe)
         if found.survey and not workspace.isolated
         else None
     )

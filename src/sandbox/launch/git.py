@@ -74,7 +74,9 @@ def note_nested(launch: Launch, *, starting: bool) -> None:
         others = registry.running(facts.host.dirs)
         running = starting or any(record.slot == workspace.slot for record in others)
         unseen = {*git_paths(workspace), *facts.guards.private}
-        gitnested.note(workspace, facts.guards.survey, unseen, running=running)
+        survey = facts.guards.survey
+        finds = survey.last if starting else survey.look(unseen.__contains__)
+        gitnested.note(workspace, finds, running=running)
 
 
 def waiting(workspace: Workspace) -> str:

@@ -99,7 +99,7 @@ def _hand_over(box: Box, checkout: Checkout, entries: git.Entries) -> list[str]:
     if workspace.isolated or not guards.survey or not os.path.lexists(modules):
         return []
     safe = {*git_paths(workspace), *guards.private}
-    before = nested.risks(workspace, guards.survey, safe)
+    before = nested.risks(workspace, guards.survey.look(safe.__contains__), safe)
     waited = sum(gitwork.unpulled(entries[checkout.key]).modules.values())
     try:
         git_link.ask(box, checkout, "hand over")

@@ -7,20 +7,19 @@ that were there before it, so that no end of a launcher can make a new one pass 
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from pathlib import Path
 
 from sandbox import store
 from sandbox.spec import Dirs, Workspace
 from sandbox.workspace.patterns import below, parent, within
-from sandbox.workspace.survey import Survey
+from sandbox.workspace.survey import Finds
 
 _RECORD = "git/nested.json"
 
 
-def note(workspace: Workspace, survey: Survey, unseen: Collection[str], *, running: bool) -> None:
-    """Call it before a command and after. The sandbox cannot write the paths in `unseen`."""
-    found, unlisted = survey.look(unseen.__contains__)
+def note(workspace: Workspace, finds: Finds, *, running: bool) -> None:
+    """Call it before a command and after."""
+    found, unlisted = finds
     if "" in unlisted:  # the record stays open until we can see
         return
     now = {*(parent(path) for path in found if path.lower().endswith("/.git")), *unlisted}

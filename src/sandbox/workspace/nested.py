@@ -17,7 +17,7 @@ from sandbox import nofollow, store
 from sandbox.spec import INSIDE, Workspace
 from sandbox.workspace import access
 from sandbox.workspace.patterns import below, join, listed, parent, within
-from sandbox.workspace.survey import Survey
+from sandbox.workspace.survey import Finds, Survey
 
 _MAX_BYTES = 1 << 20
 _SECTION = r'\[([a-z]+)( "[^"\\]*")?\]'
@@ -35,12 +35,12 @@ _INERT = (
 _UNLISTED = "cannot be searched"
 
 
-def risks(workspace: Workspace, survey: Survey, safe: Collection[str]) -> dict[str, list[str]]:
+def risks(workspace: Workspace, finds: Finds, safe: Collection[str]) -> dict[str, list[str]]:
     """For each file that makes a repository of its directory, a mark of all that git might run.
 
     The sandbox cannot write the paths in `safe`.
     """
-    found, closed = survey.look(safe.__contains__)
+    found, closed = finds
     marks = {path: [_UNLISTED] for path in closed if not within(path, safe)}
     for path in found:
         name = path.rpartition("/")[2].lower()
@@ -58,7 +58,7 @@ def disarm(
 ) -> list[str]:
     """Disable each repository with a risk that it did not have before, and say so."""
     outcomes: dict[str, list[str]] = {}
-    for path, marks in risks(workspace, survey, safe).items():
+    for path, marks in risks(workspace, survey.look(safe.__contains__), safe).items():
         if set(marks) <= set(before.get(path, ())):
             continue
         if marks == [_UNLISTED]:

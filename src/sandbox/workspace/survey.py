@@ -22,6 +22,7 @@ from sandbox.workspace.patterns import join
 _MAX_DEPTH = 100
 _MAX_PATH = 1000
 
+Finds = tuple[list[str], list[str]]
 _Listing = tuple[stamps.Stamp, list[str], list[str]]  # subdirectories, then the wanted names
 
 
@@ -38,8 +39,9 @@ class Survey:
         self._names = sorted({pattern.rstrip("/").rpartition("/")[2] for pattern in patterns})
         self._listings: dict[str, _Listing] = stamps.load(self._file, self._names) or {}
         self._saved = self._listings
+        self.last: Finds = ([], [])  # serves as the state before a command
 
-    def look(self, skip: Callable[[str], bool]) -> tuple[list[str], list[str]]:
+    def look(self, skip: Callable[[str], bool]) -> Finds:
         """The paths found, and the directories that a sandbox could enter but we cannot list.
 
         `skip` is asked whether to stay out of each directory that is itself a find.
@@ -75,7 +77,8 @@ class Survey:
                     if name not in names or not skip(child):
                         pending.append(child)
         self._listings = listings
-        return sorted(found), sorted(closed)
+        self.last = sorted(found), sorted(closed)
+        return self.last
 
     def save(self) -> None:
         if self._listings != self._saved:
