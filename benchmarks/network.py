@@ -1,18 +1,14 @@
 """One download and 1,000 short connections: direct, through the gateway and through `srt`.
 
-    tests/on podman python benchmarks/network.py [PATH_TO_SRT]
-
 The server is this process, at a name that tests/namespace.sh provides. The client is curl, and it
 times itself, so no tool's start-up is counted. Contenders take turns within each round.
 """
 
 import json
 import os
-import shutil
 import socket
 import statistics
 import subprocess
-import sys
 import tempfile
 import threading
 from contextlib import contextmanager, suppress
@@ -113,10 +109,3 @@ def report(results):
     ]
     head = "| Through | Download, MB/s | Times srt | Connections a second | Times srt |"
     return "\n".join([head, "|---|--:|--:|--:|--:|", *rows])
-
-
-if __name__ == "__main__":
-    program = shutil.which(sys.argv[1] if sys.argv[1:] else "srt")
-    if not program:
-        sys.exit("Install @anthropic-ai/sandbox-runtime with npm, and give the path to its srt.")
-    print(report(measure(program)))

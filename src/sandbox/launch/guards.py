@@ -19,7 +19,6 @@ from sandbox.errors import SandboxError
 from sandbox.launch.inotify import wakings
 from sandbox.spec import Guard
 from sandbox.text import printable
-from sandbox.workspace.history import History
 from sandbox.workspace.hostview import HostView
 from sandbox.workspace.patterns import below
 
@@ -64,6 +63,8 @@ def watching(launch: Launch, end: Callable[[str], None]) -> Iterator[None]:
             threading.Thread(target=watch, daemon=True).start()
         stack.callback(over.set)
         yield
+    from sandbox.workspace.history import History
+
     # If the launcher was killed, later edits must not be taken for its run's.
     with suppress(SandboxError, OSError):  # the next command tries again, and can say why not
         History(workspace, HostView(launch.facts.host, workspace)).close_orphans()

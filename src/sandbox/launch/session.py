@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from sandbox.launch import changes, git, join, network
+from sandbox.launch import git, join, network
 from sandbox.launch.box import Box
 from sandbox.launch.prepare import Launch
 
@@ -41,6 +41,8 @@ def run(
     refused: list[str] = []
     try:
         with opened(launch, say, kept_only=kept_only) as box, ExitStack() as steps:
+            from sandbox.launch import changes  # loads while the container starts
+
             steps.enter_context(git.session(box, waiting))
             steps.enter_context(changes.session(box, changed))
             steps.enter_context(network.session(box, refused, argv))
