@@ -14,8 +14,8 @@ from sandbox.config.schema import Config
 from sandbox.guest import git as guest
 from sandbox.launch import git, git_link, pull
 from sandbox.spec import Dirs
-from sandbox.workspace import gitfacts, gitstate, gitwork
 from sandbox.workspace.discover import discover
+from sandbox.workspace.git import gitfacts, gitstate, gitwork
 from sandbox.workspace.guards import GuardFacts
 
 

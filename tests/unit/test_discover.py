@@ -8,8 +8,8 @@ from machines import HOST
 from sandbox.config.schema import Config
 from sandbox.errors import SandboxError
 from sandbox.spec import Dirs
-from sandbox.workspace import gitfacts
 from sandbox.workspace.discover import PLAIN, discover
+from sandbox.workspace.git import gitfacts
 
 
 @pytest.fixture

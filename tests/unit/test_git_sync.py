@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from private_git import paired
 
 from sandbox.errors import SandboxError
-from sandbox.workspace import gitstamps
-from sandbox.workspace.gitconfig import shared, without_credentials
+from sandbox.workspace.git import gitstamps
+from sandbox.workspace.git.gitconfig import shared, without_credentials
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from private_git import paired
 from repositories import contents
 
 from sandbox.errors import SandboxError
-from sandbox.workspace import gitwork, hostgit
 from sandbox.workspace.discover import PLAIN
+from sandbox.workspace.git import gitwork, hostgit
 
 
 @pytest.fixture

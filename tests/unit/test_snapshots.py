@@ -19,11 +19,12 @@ from trees_on_disk import picture, populate
 from sandbox.config.schema import WorkspaceRules
 from sandbox.errors import SandboxError
 from sandbox.spec import Workspace
-from sandbox.workspace import access, history, restore, snapshot, stale, summary, uncovered
-from sandbox.workspace.history import History, Record
-from sandbox.workspace.hostview import HostView
-from sandbox.workspace.ignores import Ignores
-from sandbox.workspace.patch import hunks, patches
+from sandbox.workspace import access
+from sandbox.workspace.git.hostview import HostView
+from sandbox.workspace.undo import history, restore, snapshot, stale, summary, uncovered
+from sandbox.workspace.undo.history import History, Record
+from sandbox.workspace.undo.ignores import Ignores
+from sandbox.workspace.undo.patch import hunks, patches
 
 RULES = WorkspaceRules()
 quick = settings(max_examples=100, deadline=None, derandomize=True, database=None)

@@ -16,12 +16,13 @@ from sandbox.errors import FAILURE_STATUS, SandboxError
 from sandbox.launch.options import Options
 from sandbox.launch.settings import locate, scope
 from sandbox.text import count, printable
-from sandbox.workspace import guards, restore, summary
-from sandbox.workspace.history import History, Record
-from sandbox.workspace.hostview import HostView
-from sandbox.workspace.objects import Change
-from sandbox.workspace.patch import Patch, patches, spelled_out
+from sandbox.workspace import guards
+from sandbox.workspace.git.hostview import HostView
 from sandbox.workspace.patterns import below, hides, lineage, listed, within
+from sandbox.workspace.undo import restore, summary
+from sandbox.workspace.undo.history import History, Record
+from sandbox.workspace.undo.objects import Change
+from sandbox.workspace.undo.patch import Patch, patches, spelled_out
 
 _SHOWN = 20
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}

@@ -9,10 +9,11 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from sandbox.launch.guards import check
-from sandbox.workspace import guards, nested, snapshot, summary, uncovered
-from sandbox.workspace.history import History, Record
-from sandbox.workspace.hostview import HostView
+from sandbox.workspace import guards, nested
+from sandbox.workspace.git.hostview import HostView
 from sandbox.workspace.patterns import below, listed
+from sandbox.workspace.undo import snapshot, summary, uncovered
+from sandbox.workspace.undo.history import History, Record
 
 if TYPE_CHECKING:
     from sandbox.launch.box import Box

@@ -10,12 +10,12 @@ from sandbox import store
 from sandbox.errors import SandboxError
 from sandbox.launch import registry
 from sandbox.spec import Workspace
-from sandbox.workspace import gitfacts, gitnested, gitstamps, gitwork
 from sandbox.workspace.discover import PLAIN
-from sandbox.workspace.gitfacts import Checkout
+from sandbox.workspace.git import gitfacts, gitnested, gitstamps, gitwork
+from sandbox.workspace.git.gitfacts import Checkout
 from sandbox.workspace.guards import git_paths
 from sandbox.workspace.patterns import below, within
-from sandbox.workspace.summary import command
+from sandbox.workspace.undo.summary import command
 
 if TYPE_CHECKING:
     from sandbox.launch.box import Box
@@ -30,7 +30,7 @@ def prepare(launch: Launch) -> None:
     if not workspace.repo and not (workspace.slot / PLAIN).exists():
         store.save(workspace.slot / PLAIN, {})
     if workspace.isolated and not workspace.tree.exists():
-        from sandbox.workspace import isolate
+        from sandbox.workspace.git import isolate
 
         omitted = {*(place.path for place in facts.guards.hidden), *facts.guards.private}
         with locked(workspace):

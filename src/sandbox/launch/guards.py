@@ -19,7 +19,7 @@ from sandbox.errors import SandboxError
 from sandbox.launch.inotify import wakings
 from sandbox.spec import Guard
 from sandbox.text import printable
-from sandbox.workspace.hostview import HostView
+from sandbox.workspace.git.hostview import HostView
 from sandbox.workspace.patterns import below
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def watching(launch: Launch, end: Callable[[str], None]) -> Iterator[None]:
             threading.Thread(target=watch, daemon=True).start()
         stack.callback(over.set)
         yield
-    from sandbox.workspace.history import History
+    from sandbox.workspace.undo.history import History
 
     # If the launcher was killed, later edits must not be taken for its run's.
     with suppress(SandboxError, OSError):  # the next command tries again, and can say why not

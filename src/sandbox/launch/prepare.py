@@ -17,7 +17,8 @@ from sandbox.launch.settings import Scope, scope
 from sandbox.plan.build import make_plan
 from sandbox.plan.facts import Facts
 from sandbox.spec import Host, Plan, Run
-from sandbox.workspace import gitfacts, guards
+from sandbox.workspace import guards
+from sandbox.workspace.git import gitfacts
 
 __all__ = ["Launch", "Scope", "prepare", "scope"]
 

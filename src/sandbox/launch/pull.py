@@ -12,21 +12,15 @@ from sandbox import store
 from sandbox.errors import SandboxError
 from sandbox.launch import git, git_link, lifecycle
 from sandbox.text import count, printable
-from sandbox.workspace import (
-    gitfacts,
-    gitstate,
-    gitwork,
-    nested,
-    pull_apply,
-    pull_plan,
-    pull_report,
-)
+from sandbox.workspace import nested
 from sandbox.workspace.discover import distrust, exposed
-from sandbox.workspace.gitfacts import Checkout
+from sandbox.workspace.git import gitfacts, gitstate, gitwork
+from sandbox.workspace.git.gitfacts import Checkout
 from sandbox.workspace.guards import SETTINGS, git_paths
 from sandbox.workspace.patterns import below, hides, lineage, matches, within
-from sandbox.workspace.pull_objects import quarantine
-from sandbox.workspace.summary import command
+from sandbox.workspace.pull import apply, plan, report
+from sandbox.workspace.pull.objects import quarantine
+from sandbox.workspace.undo.summary import command
 
 if TYPE_CHECKING:
     from sandbox.launch.box import Box
@@ -129,12 +123,12 @@ def _one(box: Box, checkout: Checkout, entry: dict[str, Any]) -> list[str]:
         with git_link.connected(box) as stream, stream.makefile("rb", buffering=0) as pack:
             git_link.send(box, stream, checkout, "pack", tips=tips, had=sorted(had))
             incoming.receive(pack, tips)  # type: ignore[arg-type]
-        decided = pull_plan.decide(workspace, incoming, work)
-        said = pull_report.outcome(workspace, incoming, decided, work)
+        decided = plan.decide(workspace, incoming, work)
+        said = report.outcome(workspace, incoming, decided, work)
         if said:
-            said += pull_report.flagged(incoming, tips, _guarded(box.launch))
-            said += pull_report.stale(incoming, decided, git.frozen(box.launch, checkout))
-            pull_apply.apply(workspace, incoming, decided)
+            said += report.flagged(incoming, tips, _guarded(box.launch))
+            said += report.stale(incoming, decided, git.frozen(box.launch, checkout))
+            apply.apply(workspace, incoming, decided)
     entry["stashes_pulled"] = [*entry.get("stashes_pulled", ()), *(oid for oid, _ in work.stashes)]
     return said or (["its stashes are in your list already"] if work.stashes else [])
 
@@ -152,7 +146,7 @@ def _merge(box: Box, checkout: Checkout, entries: git.Entries) -> None:
     tips = {
         name.removeprefix("refs/saved/"): tip
         for name, tip in work.tips.items()
-        if work.head[0] and name != work.head[0] and pull_plan.branch_of(name) == work.head[0]
+        if work.head[0] and name != work.head[0] and plan.branch_of(name) == work.head[0]
     }
     if not tips:
         return

@@ -10,7 +10,7 @@ from sandbox.spec import Engine, Host, Mount, Run, Workspace
 
 if TYPE_CHECKING:
     from sandbox.agents.facts import AgentFacts
-    from sandbox.workspace.gitfacts import GitFacts
+    from sandbox.workspace.git.gitfacts import GitFacts
     from sandbox.workspace.guards import GuardFacts
 
 

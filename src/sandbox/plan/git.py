@@ -11,7 +11,7 @@ from sandbox.errors import SandboxError
 from sandbox.guest.git_text import quoted
 from sandbox.sources import within
 from sandbox.spec import INSIDE_FILES, File, Guard, Mount, Part
-from sandbox.workspace.gitfacts import KEEP_INSIDE, Checkout, below_host
+from sandbox.workspace.git.gitfacts import KEEP_INSIDE, Checkout, below_host
 
 if TYPE_CHECKING:
     from sandbox.plan.facts import Facts

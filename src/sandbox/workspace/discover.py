@@ -18,7 +18,7 @@ from sandbox.errors import SandboxError
 from sandbox.sources import real, within
 from sandbox.spec import Dirs, Host, Repo, Workspace
 from sandbox.text import printable
-from sandbox.workspace import gitnested
+from sandbox.workspace.git import gitnested
 
 PLAIN = "plain"  # in a slot: a sandbox ran here with no repository, so it could have made one
 

@@ -13,7 +13,7 @@ from sandbox.config.schema import Config, WorkspaceRules
 from sandbox.errors import SandboxError
 from sandbox.spec import Host, Workspace
 from sandbox.text import printable
-from sandbox.workspace.hostview import HostView
+from sandbox.workspace.git.hostview import HostView
 from sandbox.workspace.patterns import below, hides, join, lineage, matches, parent, within
 from sandbox.workspace.survey import Survey
 

@@ -10,11 +10,11 @@ from contextlib import suppress
 from sandbox.guest.git_text import lines
 from sandbox.spec import Workspace
 from sandbox.text import count, printable
-from sandbox.workspace import gitstate, hostgit
-from sandbox.workspace import pull_plan as plan
-from sandbox.workspace.gitwork import Work
+from sandbox.workspace.git import gitstate, hostgit
+from sandbox.workspace.git.gitwork import Work
 from sandbox.workspace.patterns import join, listed
-from sandbox.workspace.pull_objects import Incoming
+from sandbox.workspace.pull import plan
+from sandbox.workspace.pull.objects import Incoming
 
 _MAX_FLAGGED = 10
 

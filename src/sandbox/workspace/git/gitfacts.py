@@ -13,8 +13,9 @@ from sandbox.config.schema import Config
 from sandbox.errors import SandboxError
 from sandbox.sources import real, within
 from sandbox.spec import INSIDE, Host, Repo, Workspace
-from sandbox.workspace import gitstamps, stamps
+from sandbox.workspace import stamps
 from sandbox.workspace.discover import distrust, named_path, repository
+from sandbox.workspace.git import gitstamps
 from sandbox.workspace.patterns import join
 
 KEEP_INSIDE = INSIDE / "keep"
@@ -212,7 +213,7 @@ class _Cache:
         return found
 
     def _settings(self, repo: Repo | None) -> tuple[gitstamps.Stamps, dict[str, Any]]:
-        from sandbox.workspace import gitconfig, hostgit
+        from sandbox.workspace.git import gitconfig, hostgit
 
         files: list[Path | str] = [*self.key]
         if repo:  # HEAD decides `includeIf "onbranch:"`
@@ -243,7 +244,7 @@ def _index(repo: Repo | None) -> tuple[gitstamps.Stamps, dict[str, Any]]:
         return {}, {}
     import re
 
-    from sandbox.workspace import hostgit
+    from sandbox.workspace.git import hostgit
 
     before = gitstamps.take([repo.git_dir / "index"])
     entries = b"\0" + hostgit.git(repo, "ls-files", "-z", "--stage", "-t")

@@ -101,7 +101,7 @@ class HostView:
     def _entry(self, repo: Repo, start: str) -> str:
         """The mode, object and stage of the first path with this start. Searching the listing
         takes a hundredth of the time that parsing it would."""
-        from sandbox.workspace import hostgit
+        from sandbox.workspace.git import hostgit
 
         if repo not in self._indexes:
             self._indexes[repo] = hostgit.line(repo, "ls-files", "-z", "--stage")
@@ -113,7 +113,7 @@ class HostView:
         return ""
 
     def _config_files(self, repo: Repo) -> tuple[list[Path], list[str]]:
-        from sandbox.workspace import hostgit
+        from sandbox.workspace.git import hostgit
 
         files = [repo.common_dir / "config", repo.git_dir / "config.worktree", *self._user_config()]
         for file, key, value in hostgit.settings(repo):
@@ -124,7 +124,7 @@ class HostView:
         return [*files, repo.git_dir / "HEAD"], sorted(set(map(str, files)))
 
     def _hook_directories(self, repo: Repo, top: str) -> tuple[list[Path], list[str]]:
-        from sandbox.workspace import hostgit
+        from sandbox.workspace.git import hostgit
 
         directories = [repo.common_dir / "hooks"] + [
             self._workspace.root / top / os.path.expanduser(setting.value)

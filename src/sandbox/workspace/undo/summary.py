@@ -11,8 +11,8 @@ from sandbox.config.schema import WorkspaceRules
 from sandbox.sources import within as is_below
 from sandbox.spec import Workspace
 from sandbox.text import count, printable
-from sandbox.workspace.objects import Change, Entry, is_dir
 from sandbox.workspace.patterns import lineage, listed, matches, parent, within
+from sandbox.workspace.undo.objects import Change, Entry, is_dir
 
 # Besides the protected paths: what agents, editors, shells and git act on when they meet it.
 _ACTED_ON = frozenset(WorkspaceRules().protect) - {"AGENTS.md"} | {

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from sandbox import store
 from sandbox.spec import Workspace
-from sandbox.workspace import gitstate, hostgit
-from sandbox.workspace.gitwork import Work, is_branch
-from sandbox.workspace.pull_objects import Incoming
+from sandbox.workspace.git import gitstate, hostgit
+from sandbox.workspace.git.gitwork import Work, is_branch
+from sandbox.workspace.pull.objects import Incoming
 
 HEADS = "refs/heads/"
 DIVERGED = "diverged"

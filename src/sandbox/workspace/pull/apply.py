@@ -17,9 +17,9 @@ from sandbox.errors import SandboxError
 from sandbox.guest.git_text import lines
 from sandbox.spec import Repo, Workspace
 from sandbox.text import printable
-from sandbox.workspace import gitstate, hostgit
-from sandbox.workspace.pull_objects import Incoming, take_lfs
-from sandbox.workspace.pull_plan import Pull
+from sandbox.workspace.git import gitstate, hostgit
+from sandbox.workspace.pull.objects import Incoming, take_lfs
+from sandbox.workspace.pull.plan import Pull
 
 REASON = "sandbox pull"
 

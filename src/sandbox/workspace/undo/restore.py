@@ -17,11 +17,11 @@ from typing import NamedTuple
 
 from sandbox.text import printable
 from sandbox.workspace import access
-from sandbox.workspace.history import History, Record
-from sandbox.workspace.objects import Change, Entry, Objects, alike, is_dir
 from sandbox.workspace.patterns import lineage, parent, within
-from sandbox.workspace.snapshot import Snapshot
-from sandbox.workspace.summary import repository
+from sandbox.workspace.undo.history import History, Record
+from sandbox.workspace.undo.objects import Change, Entry, Objects, alike, is_dir
+from sandbox.workspace.undo.snapshot import Snapshot
+from sandbox.workspace.undo.summary import repository
 
 _DRAFT = ".sandbox-undo-draft"  # one name, so that a second attempt clears up after the first
 _ASIDE = "not-undone"

@@ -11,8 +11,8 @@ from sandbox import nofollow
 from sandbox.guest.git_repo import OPERATIONS
 from sandbox.guest.git_text import lines, pattern
 from sandbox.spec import Repo, Workspace
-from sandbox.workspace import gitstamps, hostgit
-from sandbox.workspace.gitfacts import KEEP_INSIDE, Checkout, below_host, text
+from sandbox.workspace.git import gitstamps, hostgit
+from sandbox.workspace.git.gitfacts import KEEP_INSIDE, Checkout, below_host, text
 
 Index = dict[str, tuple[bytes, int]]
 

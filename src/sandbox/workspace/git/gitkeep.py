@@ -11,7 +11,7 @@ from sandbox import nofollow, store
 from sandbox.errors import SandboxError
 from sandbox.spec import Workspace
 from sandbox.text import printable
-from sandbox.workspace.gitfacts import Checkout
+from sandbox.workspace.git.gitfacts import Checkout
 
 _DIRECTORY = re.compile(r"[0-9a-f]{2}|pack")
 _FILE = re.compile(r"[0-9a-f]{38,62}|pack-[0-9a-f]+\.(pack|idx|promisor)")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sandbox import store
 from sandbox.spec import Workspace
 from sandbox.text import count
-from sandbox.workspace import gitstamps
+from sandbox.workspace.git import gitstamps
 
 _OID = r"[0-9a-f]{40}|[0-9a-f]{64}"
 # A stricter form of `git check-ref-format`.

@@ -11,8 +11,8 @@ from difflib import Match, SequenceMatcher
 from typing import NamedTuple
 
 from sandbox.text import count, printable
-from sandbox.workspace import summary
-from sandbox.workspace.objects import Change, Entry, Objects, is_dir
+from sandbox.workspace.undo import summary
+from sandbox.workspace.undo.objects import Change, Entry, Objects, is_dir
 
 MAX_TEXT = 8 << 20
 _MAX_PAIRS = 1_000_000  # of lines that difflib may compare with each other in one stretch

@@ -20,13 +20,14 @@ from sandbox.config.schema import WorkspaceRules
 from sandbox.errors import SandboxError
 from sandbox.spec import Workspace
 from sandbox.text import printable
-from sandbox.workspace import access, nested, snapshot, summary, uncovered
-from sandbox.workspace.hostview import HostView
-from sandbox.workspace.ignores import Ignores
-from sandbox.workspace.objects import Change, Entry, Objects
+from sandbox.workspace import access, nested
+from sandbox.workspace.git.hostview import HostView
 from sandbox.workspace.patterns import listed, matches
-from sandbox.workspace.snapshot import Snapshot
 from sandbox.workspace.survey import Survey
+from sandbox.workspace.undo import snapshot, summary, uncovered
+from sandbox.workspace.undo.ignores import Ignores
+from sandbox.workspace.undo.objects import Change, Entry, Objects
+from sandbox.workspace.undo.snapshot import Snapshot
 
 KEPT_RUNS = 20
 KEPT_BYTES = 2 << 30  # for old versions of files; the last run is kept whatever its size

@@ -14,8 +14,8 @@ from sandbox import nofollow, store
 from sandbox.errors import SandboxError
 from sandbox.guest.git_text import lines
 from sandbox.spec import Workspace
-from sandbox.workspace import gitkeep, hostgit
-from sandbox.workspace.gitfacts import Checkout
+from sandbox.workspace.git import gitkeep, hostgit
+from sandbox.workspace.git.gitfacts import Checkout
 
 MAX_PACK = 8 << 30
 

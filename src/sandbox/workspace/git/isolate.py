@@ -16,8 +16,8 @@ from sandbox import nofollow, store
 from sandbox.guest.git_repo import Private
 from sandbox.guest.git_seed import seed
 from sandbox.spec import Workspace
-from sandbox.workspace import gitstate, gitwork, hostgit
-from sandbox.workspace.gitfacts import Checkout
+from sandbox.workspace.git import gitstate, gitwork, hostgit
+from sandbox.workspace.git.gitfacts import Checkout
 from sandbox.workspace.patterns import join
 
 

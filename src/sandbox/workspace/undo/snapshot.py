@@ -16,10 +16,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sandbox import nofollow
-from sandbox.workspace import access, stale, stamps
-from sandbox.workspace.objects import Entry, Objects
+from sandbox.workspace import access, stamps
 from sandbox.workspace.patterns import join, lineage, parent
 from sandbox.workspace.survey import too_deep
+from sandbox.workspace.undo import stale
+from sandbox.workspace.undo.objects import Entry, Objects
 
 MAX_FILE = 100 << 20
 MAX_IGNORED_BYTES = 100 << 20

@@ -1,0 +1,1 @@
+"""The host's repository: what we read of it, and what a private git directory needs from it."""

@@ -1,0 +1,1 @@
+"""`sandbox pull` on the host: check the objects, plan, apply, report."""

@@ -1,0 +1,1 @@
+"""Snapshots round each run, the changes between them, and taking those back."""
