@@ -37,6 +37,11 @@ class Host(NamedTuple):
     max_open_files: int = 1_048_576
     max_processes: int = 4_194_304
 
+    @property
+    def config_home(self) -> Path:
+        """Where git, Podman and other programs look for the user's settings."""
+        return Path(self.environ.get("XDG_CONFIG_HOME") or self.home / ".config")
+
 
 class Engine(NamedTuple):
     kind: Literal["podman", "docker", "apple"]

@@ -15,7 +15,7 @@ from sandbox.launch import host as machine
 from sandbox.launch import lifecycle, registry, settings
 from sandbox.launch.options import Options
 from sandbox.text import count, printable
-from sandbox.workspace.undo.summary import command
+from sandbox.workspace.discover import command
 
 
 @click.command()

@@ -15,10 +15,11 @@ from sandbox.cli import output
 from sandbox.errors import FAILURE_STATUS, SandboxError
 from sandbox.launch.options import Options
 from sandbox.launch.settings import locate, scope
-from sandbox.text import count, printable
+from sandbox.text import count, listed, printable
 from sandbox.workspace import guards
+from sandbox.workspace.discover import command
 from sandbox.workspace.git.hostview import HostView
-from sandbox.workspace.patterns import below, hides, lineage, listed, within
+from sandbox.workspace.patterns import below, hides, lineage, under
 from sandbox.workspace.undo import restore, summary
 from sandbox.workspace.undo.history import History, Record
 from sandbox.workspace.undo.objects import Change
@@ -67,7 +68,7 @@ def diff(
             say(note)
         run = (None if number else _unfinished(history)) or _find(history, number)
         changes = _changes(history, run) if run else []
-    changes = [c for c in changes if not wanted or "" in wanted or within(c.path, wanted)]
+    changes = [c for c in changes if not wanted or "" in wanted or under(c.path, wanted)]
     caches = {summary.cache(c.path) for c in changes if history.is_cache(c.path)}
     caches -= set(map(summary.cache, wanted))
     changes = [change for change in changes if summary.cache(change.path) not in caches]
@@ -140,7 +141,7 @@ def undo(options: Options, yes: bool, number: int | None) -> int:
             raise SandboxError("Files changed while you were asked.", "Run `sandbox undo` again.")
         remarks = restore.apply(history, again)
     _name("", remarks)
-    again_command = summary.command(history.workspace, "undo")
+    again_command = command(history.workspace, "undo")
     if any(map(restore.failed, remarks.values())):
         output.say(f"the undo is not complete: remove the cause and run {again_command} again")
         return FAILURE_STATUS
@@ -161,7 +162,7 @@ def _history(options: Options) -> History:
 def _find(history: History, number: int | None) -> Record | None:
     run = history.find(number)
     if number and not run:
-        listing = summary.command(history.workspace, "diff --list")
+        listing = command(history.workspace, "diff --list")
         raise SandboxError(f"There is no run {number} here.", f"See {listing}.")
     return run
 
@@ -189,7 +190,7 @@ def _plan(history: History, number: int | None, resuming: bool = False) -> resto
     if history.running():
         raise SandboxError(
             "A command is still running in this workspace's sandbox.",
-            f"Let it end, or run {summary.command(history.workspace, 'stop')}.",
+            f"Let it end, or run {command(history.workspace, 'stop')}.",
         )
     run = _find(history, number)
     if not run:

@@ -10,8 +10,8 @@ import click
 
 from sandbox import store
 from sandbox.cli.output import emit_json, json_option, sayer, table
-from sandbox.config.layers import WORKSPACE_FILE, flatten, user_file
-from sandbox.config.schema import MountSpec
+from sandbox.config.layers import flatten, user_file
+from sandbox.config.schema import WORKSPACE_FILE, MountSpec
 from sandbox.errors import SandboxError
 from sandbox.launch import host as machine
 from sandbox.launch import settings

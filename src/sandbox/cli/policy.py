@@ -9,6 +9,7 @@ import click
 
 from sandbox.cli.output import emit_json, json_option, say, table
 from sandbox.config import rules
+from sandbox.config.schema import UNFILTERED
 from sandbox.errors import SandboxError
 from sandbox.gateway import stored
 from sandbox.launch.options import Options
@@ -152,7 +153,7 @@ def _add(here: Scope, action: str, added: list[str], everywhere: bool) -> None:
     place = "every workspace" if everywhere else "this workspace"
     say(f"{action.capitalize()}ed {', '.join(added)} for {place}.")
     mode = here.config.network.mode
-    if mode in ("open", "host") or (mode, action) == ("off", "allow"):
+    if mode in UNFILTERED or (mode, action) == ("off", "allow"):
         say(f"The network mode here is {mode}, in which this has no effect.")
     if action == "allow":
         blocks = [(rule, source) for kind, rule, source in _rows(here) if kind == "block"]

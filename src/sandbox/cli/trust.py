@@ -7,7 +7,8 @@ import click
 from sandbox.cli.config import spell
 from sandbox.cli.output import say
 from sandbox.config import trust as trusted
-from sandbox.config.layers import WORKSPACE_FILE, Loosening, workspace_file
+from sandbox.config.layers import Loosening, workspace_file
+from sandbox.config.schema import WORKSPACE_FILE
 from sandbox.errors import SandboxError
 from sandbox.launch.options import Options
 from sandbox.launch.settings import locate, user_layers

@@ -11,13 +11,12 @@ from sandbox import nofollow
 from sandbox.config import document, trust
 from sandbox.config.checks import CHECKS
 from sandbox.config.document import Node
-from sandbox.config.schema import Config
+from sandbox.config.schema import WORKSPACE_FILE, Config
 from sandbox.config.values import Reader, all_keys, is_section
 from sandbox.errors import SandboxError
 from sandbox.spec import Host, Workspace
 from sandbox.text import printable
 
-WORKSPACE_FILE = ".sandbox.yaml"
 KEYS = all_keys(Config)
 TREE_LISTS = ("workspace.protect", "workspace.hide", "workspace.private")
 VARIABLES = {f"SANDBOX_{key.replace('.', '_').upper()}": key for key in KEYS if key != "env"} | {

@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 NetworkMode = Literal["off", "strict", "practical", "open", "host"]  # tightest first
+UNFILTERED = ("open", "host")  # the modes that go round the gateway
+WORKSPACE_FILE = ".sandbox.yaml"
 
 
 class MountSpec(NamedTuple):

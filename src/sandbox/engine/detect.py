@@ -107,8 +107,7 @@ def forget(host: Host) -> None:
 
 def signature(host: Host, programs: Mapping[str, str]) -> str:
     """Changes whenever the engine's answer may have."""
-    boot = Path("/proc/sys/kernel/random/boot_id")
-    settings = Path(host.environ.get("XDG_CONFIG_HOME") or host.home / ".config")
+    boot, settings = Path("/proc/sys/kernel/random/boot_id"), host.config_home
     files: tuple[str | Path, ...] = (
         *programs.values(),
         f"{host.environ.get('DOCKER_CONFIG') or host.home / '.docker'}/config.json",

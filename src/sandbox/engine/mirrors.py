@@ -119,13 +119,12 @@ def npm_registry(config: dict[str, str]) -> str:
 
 
 def pip_config(host: Host) -> dict[str, str]:
-    user = Path(host.environ.get("XDG_CONFIG_HOME") or host.home / ".config")
     files = (
         "/etc/xdg/pip/pip.conf",
         "/etc/pip.conf",
         host.home / ".pip/pip.conf",
         host.home / "Library/Application Support/pip/pip.conf",
-        user / "pip/pip.conf",
+        host.config_home / "pip/pip.conf",
         host.environ.get("PIP_CONFIG_FILE", ""),
     )
     parser = configparser.RawConfigParser(strict=False)

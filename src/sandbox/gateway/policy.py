@@ -11,12 +11,11 @@ from typing import NamedTuple
 
 from sandbox.config import rules
 from sandbox.config.rules import Address, Rule
-from sandbox.config.schema import NetworkMode
+from sandbox.config.schema import UNFILTERED, NetworkMode
 from sandbox.gateway import addresses
 from sandbox.gateway.addresses import Interface, Range
 
 USUAL_PORTS = (22, 80, 443)
-UNFILTERED = ("open", "host")
 # Where a name that is allowed exactly may lead, as a company's mirror does.
 NAMEABLE = (addresses.PRIVATE, addresses.CGNAT, addresses.UNROUTED, addresses.LAN, addresses.HOST)
 

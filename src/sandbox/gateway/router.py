@@ -16,9 +16,9 @@ from typing import Literal, NamedTuple
 
 from sandbox.config import rules
 from sandbox.config.rules import Address
-from sandbox.config.schema import Network
+from sandbox.config.schema import UNFILTERED, Network
 from sandbox.gateway import addresses, stored, upstream
-from sandbox.gateway.policy import UNFILTERED, Policy, Verdict, judge, judge_host_port
+from sandbox.gateway.policy import Policy, Verdict, judge, judge_host_port
 
 Kind = Literal["stream", "http", "host-port"]  # `http` is plain HTTP that we parse
 

@@ -9,10 +9,12 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from sandbox.launch.guards import check
+from sandbox.text import listed
 from sandbox.workspace import guards, nested
+from sandbox.workspace.discover import command
 from sandbox.workspace.git.hostview import HostView
-from sandbox.workspace.patterns import below, listed
-from sandbox.workspace.undo import snapshot, summary, uncovered
+from sandbox.workspace.patterns import below
+from sandbox.workspace.undo import snapshot, uncovered
 from sandbox.workspace.undo.history import History, Record
 
 if TYPE_CHECKING:
@@ -49,7 +51,7 @@ def _recorded(box: Box, notes: list[str]) -> Iterator[None]:
                 box.say(note)
             if gaps := history.new_gaps(record.gaps):
                 named = listed([f"{path} ({record.gaps[path]})" for path in gaps])
-                box.say(f"{summary.command(workspace, 'undo')} will not cover {named}")
+                box.say(f"{command(workspace, 'undo')} will not cover {named}")
         try:
             yield
         finally:

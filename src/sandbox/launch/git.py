@@ -10,12 +10,11 @@ from sandbox import store
 from sandbox.errors import SandboxError
 from sandbox.launch import registry
 from sandbox.spec import Workspace
-from sandbox.workspace.discover import PLAIN
+from sandbox.workspace.discover import PLAIN, command
 from sandbox.workspace.git import gitfacts, gitnested, gitstamps, gitwork
 from sandbox.workspace.git.gitfacts import Checkout
 from sandbox.workspace.guards import git_paths
-from sandbox.workspace.patterns import below, within
-from sandbox.workspace.undo.summary import command
+from sandbox.workspace.patterns import below, under
 
 if TYPE_CHECKING:
     from sandbox.launch.box import Box
@@ -35,7 +34,7 @@ def prepare(launch: Launch) -> None:
         omitted = {*(place.path for place in facts.guards.hidden), *facts.guards.private}
         with locked(workspace):
             if not workspace.tree.exists():
-                isolate.create(workspace, facts.git.checkouts, lambda path: within(path, omitted))
+                isolate.create(workspace, facts.git.checkouts, lambda path: under(path, omitted))
     for checkout in _private(launch):
         store.make_dir(checkout.private(workspace))
         store.make_dir(checkout.keep(workspace))
@@ -115,7 +114,7 @@ def frozen(launch: Launch, checkout: Checkout) -> list[str]:
         for mount in launch.plan.mounts
         if (path := below(top, mount.target))
         and ".git" not in path.split("/")
-        and not within(path, modules)
+        and not under(path, modules)
         and (
             mount.source != tree / path or not (mount.writable or launch.config.workspace.read_only)
         )

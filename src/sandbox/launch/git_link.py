@@ -12,11 +12,10 @@ from sandbox.guest import wire
 from sandbox.launch import git
 from sandbox.plan.git import ENV
 from sandbox.spec import Workspace
-from sandbox.text import printable
+from sandbox.text import listed, printable
+from sandbox.workspace.discover import command
 from sandbox.workspace.git import gitkeep, gitstamps, gitstate, gitwork
 from sandbox.workspace.git.gitfacts import Checkout
-from sandbox.workspace.patterns import listed
-from sandbox.workspace.undo.summary import command
 
 if TYPE_CHECKING:
     from sandbox.launch.box import Box

@@ -19,7 +19,7 @@ from sandbox.gateway import stored as stored_rules
 from sandbox.launch import mountpoints, registry, schedules
 from sandbox.spec import Dirs, Host, Workspace
 from sandbox.text import printable
-from sandbox.workspace.undo.summary import command
+from sandbox.workspace.discover import command
 
 STOP_WAIT = 10.0  # seconds for keepers to end their own containers
 

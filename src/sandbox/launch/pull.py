@@ -13,14 +13,13 @@ from sandbox.errors import SandboxError
 from sandbox.launch import git, git_link, lifecycle
 from sandbox.text import count, printable
 from sandbox.workspace import nested
-from sandbox.workspace.discover import distrust, exposed
+from sandbox.workspace.discover import command, distrust, exposed
 from sandbox.workspace.git import gitfacts, gitstate, gitwork
 from sandbox.workspace.git.gitfacts import Checkout
-from sandbox.workspace.guards import SETTINGS, git_paths
-from sandbox.workspace.patterns import below, hides, lineage, matches, within
+from sandbox.workspace.guards import git_paths, protected_patterns
+from sandbox.workspace.patterns import below, hides, lineage, matches, under
 from sandbox.workspace.pull import apply, plan, report
 from sandbox.workspace.pull.objects import quarantine
-from sandbox.workspace.undo.summary import command
 
 if TYPE_CHECKING:
     from sandbox.launch.box import Box
@@ -162,11 +161,11 @@ def _merge(box: Box, checkout: Checkout, entries: git.Entries) -> None:
 
 def _guarded(launch: Launch) -> Callable[[str], bool]:
     rules, root = launch.config.workspace, launch.facts.workspace.root
-    protect = [f"/{pattern}" for pattern in (SETTINGS, *rules.protect)]
+    protect = protected_patterns(rules)
     guards = {below(root, guard.path) for guard in launch.plan.guards}
     guards.update(launch.facts.guards.watched)
     return lambda path: (
-        within(path, guards)
+        under(path, guards)
         or any(matches(step, protect) or hides(step, rules.hide) for step in lineage(path))
     )
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from sandbox import store
 from sandbox.config.schema import Config
 from sandbox.spec import File, Guard, Mount, Part
+from sandbox.text import listed
 from sandbox.workspace.guards import HOOKS
-from sandbox.workspace.patterns import listed
 
 if TYPE_CHECKING:
     from sandbox.plan.facts import Facts

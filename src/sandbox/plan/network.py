@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sandbox.config.schema import Config, Network
+from sandbox.config.schema import UNFILTERED, Config, Network
 from sandbox.errors import SandboxError
 from sandbox.guest.places import PROXY
 from sandbox.spec import INSIDE, File, Part
@@ -45,7 +45,7 @@ SSH_CONFIG = File(
 
 def filtered(config: Config) -> bool:
     """Whether the gateway is the container's only way out."""
-    return config.network.mode not in ("open", "host")
+    return config.network.mode not in UNFILTERED
 
 
 def settings(facts: Facts, config: Config) -> tuple[Network, tuple[str, ...]]:

@@ -68,6 +68,17 @@ def discover(cwd: Path, host: Host, isolated: str | None = None) -> Workspace:
     return workspace
 
 
+def command(workspace: Workspace, name: str) -> str:
+    """One of our commands, spelled so that it finds this workspace from where the user is."""
+    words = ["--dir", str(workspace.root)]
+    with suppress(OSError):
+        if within(os.getcwd(), workspace.root):
+            words = []
+    if workspace.isolated:
+        words += ["--isolated", workspace.isolated]
+    return f"`{printable(shlex.join(['sandbox', *words]))} {name}`"
+
+
 def _refuse_planted(workspace: Workspace, host: Host) -> None:
     """Only within another repository: elsewhere, a run from here had no settings to escape."""
     maker = gitnested.maker(workspace.root, host.dirs)

@@ -9,15 +9,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from sandbox import nofollow, sources, store
-from sandbox.config.schema import Config, WorkspaceRules
+from sandbox.config.schema import WORKSPACE_FILE, Config, WorkspaceRules
 from sandbox.errors import SandboxError
 from sandbox.spec import Host, Workspace
 from sandbox.text import printable
 from sandbox.workspace.git.hostview import HostView
-from sandbox.workspace.patterns import below, hides, join, lineage, matches, parent, within
+from sandbox.workspace.patterns import below, hides, join, lineage, matches, parent, under
 from sandbox.workspace.survey import Survey
 
-SETTINGS = ".sandbox.yaml"
 HOOKS = "the host's git hooks"
 
 # The signs that a directory of dependencies is about to be made: a manifest at the root, or a
@@ -57,11 +56,16 @@ class GuardFacts(NamedTuple):
     view: HostView | None = None
 
 
+def protected_patterns(rules: WorkspaceRules) -> list[str]:
+    """They count from the root, and our own file is always among them."""
+    return [f"/{pattern}" for pattern in (WORKSPACE_FILE, *rules.protect)]
+
+
 def observe(host: Host, workspace: Workspace, config: Config) -> GuardFacts:
     rules = config.workspace
     view = HostView(host, workspace)
     git_dirs = git_paths(workspace)
-    protect = [f"/{pattern}" for pattern in (SETTINGS, *rules.protect)]
+    protect = protected_patterns(rules)
     names = (*protect, *rules.hide, *rules.private, *_MANIFESTS, *_LOCKS, *git_dirs, ".git", "HEAD")
     survey = Survey(workspace, names)
 
@@ -82,7 +86,7 @@ def observe(host: Host, workspace: Workspace, config: Config) -> GuardFacts:
     private = [
         path
         for path in sorted({*filter(is_private, _dependencies(workspace, found, rules))})
-        if not within(path, unseen)
+        if not under(path, unseen)
     ]
     unseen.update(private)
 
@@ -164,7 +168,7 @@ def _secrets(
     for path, name in (named | once).items():
         mode = _mode(workspace, path) if path else 0
         if not mode or stat.S_ISLNK(mode):
-            hide = path in once and within(parent(path), closed)
+            hide = path in once and under(parent(path), closed)
         elif stat.S_ISDIR(mode):
             # Not through a link, or a sandbox could have us hide whole directories of source.
             hide = path in once or (hides(path, rules.hide) and not view.tracked(path))
@@ -228,5 +232,5 @@ def _outermost(places: list[Place], unseen: set[str]) -> list[Place]:
     return [
         place
         for path, place in sorted(by_path.items())
-        if not within(path, unseen) and not within(parent(path), by_path)
+        if not under(path, unseen) and not under(parent(path), by_path)
     ]

@@ -15,8 +15,9 @@ from pathlib import Path
 
 from sandbox import nofollow, store
 from sandbox.spec import INSIDE, Workspace
+from sandbox.text import listed
 from sandbox.workspace import access
-from sandbox.workspace.patterns import below, join, listed, parent, within
+from sandbox.workspace.patterns import below, join, parent, under
 from sandbox.workspace.survey import Finds, Survey
 
 _MAX_BYTES = 1 << 20
@@ -41,10 +42,10 @@ def risks(workspace: Workspace, finds: Finds, safe: Collection[str]) -> dict[str
     The sandbox cannot write the paths in `safe`.
     """
     found, closed = finds
-    marks = {path: [_UNLISTED] for path in closed if not within(path, safe)}
+    marks = {path: [_UNLISTED] for path in closed if not under(path, safe)}
     for path in found:
         name = path.rpartition("/")[2].lower()
-        if name not in ("head", ".git") or within(path, safe):
+        if name not in ("head", ".git") or under(path, safe):
             continue
         if name == ".git":
             marks.setdefault(path, list(_pointer(workspace, path)))

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-
-from sandbox.text import printable
 
 _TEMPLATES = (".dist", ".example", ".sample", ".template")
 
@@ -71,7 +69,8 @@ def lineage(path: str) -> Iterator[str]:
         path = parent(path)
 
 
-def within(path: str, places: Container[str]) -> bool:
+def under(path: str, places: Container[str]) -> bool:
+    """Whether the path is one of the places, or lies in one."""
     return any(step in places for step in lineage(path))
 
 
@@ -79,9 +78,3 @@ def below(root: Path, path: Path | str) -> str:
     """The path relative to the root; empty for the root itself and for anything outside it."""
     prefix = f"{root}/"
     return str(path).removeprefix(prefix) if str(path).startswith(prefix) else ""
-
-
-def listed(paths: Sequence[str], limit: int = 3) -> str:
-    """`a, b, c and 4 more`, safe to print."""
-    rest = f" and {len(paths) - limit:,} more" if len(paths) > limit else ""
-    return ", ".join(map(printable, paths[:limit])) + rest

@@ -123,6 +123,15 @@ def remember(workspace: Workspace, facts: GitFacts) -> None:
         stamps.save(workspace.store / "gitfacts", *facts.learned)
 
 
+def user_config(host: Host) -> list[str]:
+    """The files outside any repository that git takes settings from."""
+    return [
+        host.environ.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig"),
+        host.environ.get("GIT_CONFIG_GLOBAL", f"{host.home}/.gitconfig"),
+        f"{host.config_home}/git/config",
+    ]
+
+
 def below_host(path: Path) -> Path:
     """Where a host path appears inside. The whole path is kept, so relative ones still work."""
     return INSIDE / "host" / path.relative_to("/")
@@ -191,13 +200,8 @@ def _vouched(host: Host, pointer: Path, path: Path, repo: Repo) -> Path:
 
 class _Cache:
     def __init__(self, host: Host, workspace: Workspace) -> None:
-        environ = host.environ
-        self.config_dir = Path(environ.get("XDG_CONFIG_HOME") or host.home / ".config") / "git"
-        self.key = [
-            environ.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig"),
-            environ.get("GIT_CONFIG_GLOBAL", f"{host.home}/.gitconfig"),
-            f"{self.config_dir}/config",
-        ]
+        self.config_dir = host.config_home / "git"
+        self.key = user_config(host)
         self.known: dict[str, Any] = stamps.load(workspace.store / "gitfacts", self.key) or {}
         self.asked = False
 
@@ -222,14 +226,11 @@ class _Cache:
         before = gitstamps.take(files)
         settings = hostgit.settings(repo) if repo or hostgit.installed() else []
         last = {key: value for _, key, value in settings}
-        for file, key, value in settings:
-            if key.startswith("include") and key.endswith(".path"):
-                files.append(file.parent / os.path.expanduser(value))
         # Not the repository's choice of file: a sandbox may have made that repository.
         users = hostgit.settings(None) if repo and "core.excludesfile" in last else settings
         chosen = [value for _, key, value in users if key == "core.excludesfile"]
         ignore = Path(os.path.expanduser(chosen[-1])) if chosen else self.config_dir / "ignore"
-        files += [ignore, *(setting.file for setting in settings)]
+        files += [ignore, *hostgit.sources(settings)]
         ignore = Path(os.path.realpath(ignore))
         return gitstamps.take([*files, *map(os.path.realpath, files)]) | before, {
             "identity": [_legible(last.get(key, "")) for key in ("user.name", "user.email")],

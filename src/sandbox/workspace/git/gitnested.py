@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sandbox import store
 from sandbox.spec import Dirs, Workspace
-from sandbox.workspace.patterns import below, parent, within
+from sandbox.workspace.patterns import below, parent, under
 from sandbox.workspace.survey import Finds
 
 _RECORD = "git/nested.json"
@@ -24,7 +24,7 @@ def note(workspace: Workspace, finds: Finds, *, running: bool) -> None:
         return
     now = {*(parent(path) for path in found if path.lower().endswith("/.git")), *unlisted}
     old = store.load(workspace.slot / _RECORD) or {"made": [], "before": None}
-    made = {path for path in now if within(path, old["made"])}
+    made = {path for path in now if under(path, old["made"])}
     if old["before"] is not None:
         made |= now.difference(old["before"])
     new = {"made": sorted(made), "before": sorted(now - made) if running else None}
@@ -37,6 +37,6 @@ def maker(root: Path, dirs: Dirs) -> Path | None:
     for folder in root.parents:
         if record := store.load(store.workspace_store(dirs, folder) / "main" / _RECORD):
             path, before = below(folder, root), record["before"]
-            if within(path, record["made"]) or (before is not None and path not in before):
+            if under(path, record["made"]) or (before is not None and path not in before):
                 return folder
     return None

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -89,6 +89,14 @@ def settings(repo: Repo | None) -> list[Setting]:
             file = (repo.git_dir if repo else Path("/")) / origin.removeprefix("file:")
             found.append(Setting(file, key, value if separator else "true"))
     return found
+
+
+def sources(found: Iterable[Setting]) -> Iterator[Path]:
+    """The files that the settings came from, and those that they include, even if missing."""
+    for file, key, value in found:
+        yield file
+        if key == "include.path" or (key.startswith("includeif.") and key.endswith(".path")):
+            yield file.parent / os.path.expanduser(value)
 
 
 def installed() -> bool:

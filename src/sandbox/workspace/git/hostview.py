@@ -14,6 +14,7 @@ from pathlib import Path
 from sandbox.errors import SandboxError
 from sandbox.spec import Host, Repo, Workspace
 from sandbox.workspace import discover, stamps
+from sandbox.workspace.git.gitfacts import user_config
 from sandbox.workspace.patterns import join, lineage, parent
 
 _ABSENT = (0,)
@@ -25,7 +26,7 @@ class HostView:
         self._host = host
         self._workspace = workspace
         self._file = workspace.store / "hostview"
-        self._key = [str(workspace.repo), *map(str, self._user_config())]
+        self._key = [str(workspace.repo), *user_config(host)]
         # A question's answer, after the stamps of the files that it came from.
         self._answers: dict[str, tuple[dict[str, stamps.Stamp], list[str]]] = (
             stamps.load(self._file, self._key) or {}
@@ -115,11 +116,8 @@ class HostView:
     def _config_files(self, repo: Repo) -> tuple[list[Path], list[str]]:
         from sandbox.workspace.git import hostgit
 
-        files = [repo.common_dir / "config", repo.git_dir / "config.worktree", *self._user_config()]
-        for file, key, value in hostgit.settings(repo):
-            files.append(file)
-            if key == "include.path" or (key.startswith("includeif.") and key.endswith(".path")):
-                files.append(file.parent / os.path.expanduser(value))
+        files = [repo.common_dir / "config", repo.git_dir / "config.worktree"]
+        files += [*map(Path, user_config(self._host)), *hostgit.sources(hostgit.settings(repo))]
         # HEAD decides `includeIf "onbranch:"`.
         return [*files, repo.git_dir / "HEAD"], sorted(set(map(str, files)))
 
@@ -132,14 +130,6 @@ class HostView:
             if setting.key == "core.hookspath"
         ]
         return [*self.includes(top), repo.git_dir / "HEAD"], list(map(str, directories))
-
-    def _user_config(self) -> list[Path]:
-        home, environ = self._host.home, self._host.environ
-        return [
-            Path(environ.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig")),
-            Path(environ.get("GIT_CONFIG_GLOBAL", home / ".gitconfig")),
-            Path(environ.get("XDG_CONFIG_HOME") or home / ".config") / "git/config",
-        ]
 
 
 def _stamp(file: Path | str, began: int) -> stamps.Stamp:

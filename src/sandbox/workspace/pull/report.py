@@ -9,10 +9,10 @@ from contextlib import suppress
 
 from sandbox.guest.git_text import lines
 from sandbox.spec import Workspace
-from sandbox.text import count, printable
+from sandbox.text import count, listed, printable
 from sandbox.workspace.git import gitstate, hostgit
 from sandbox.workspace.git.gitwork import Work
-from sandbox.workspace.patterns import join, listed
+from sandbox.workspace.patterns import join
 from sandbox.workspace.pull import plan
 from sandbox.workspace.pull.objects import Incoming
 

@@ -19,10 +19,10 @@ from sandbox import store
 from sandbox.config.schema import WorkspaceRules
 from sandbox.errors import SandboxError
 from sandbox.spec import Workspace
-from sandbox.text import printable
+from sandbox.text import listed, printable
 from sandbox.workspace import access, nested
 from sandbox.workspace.git.hostview import HostView
-from sandbox.workspace.patterns import listed, matches
+from sandbox.workspace.patterns import matches
 from sandbox.workspace.survey import Survey
 from sandbox.workspace.undo import snapshot, summary, uncovered
 from sandbox.workspace.undo.ignores import Ignores

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from sandbox.text import printable
 from sandbox.workspace import access
-from sandbox.workspace.patterns import lineage, parent, within
+from sandbox.workspace.patterns import lineage, parent, under
 from sandbox.workspace.undo.history import History, Record
 from sandbox.workspace.undo.objects import Change, Entry, Objects, alike, is_dir
 from sandbox.workspace.undo.snapshot import Snapshot
@@ -39,7 +39,7 @@ class Undo(NamedTuple):
 def plan(history: History, run: Record, *, resuming: bool = False) -> Undo:
     """`resuming` says that an attempt was cut short, perhaps between two halves of a step."""
     objects = history.objects
-    back = [c for c in objects.changes(run.after, run.before) if not within(c.path, run.moved)]
+    back = [c for c in objects.changes(run.after, run.before) if not under(c.path, run.moved)]
     covered = {step for c in back for step in lineage(parent(c.path))}
     covered.update(c.path for c in back if c.old and is_dir(c.old) and not c.old.gap)
     present = history.take(run.omit, run.rules, include=covered)
@@ -90,7 +90,7 @@ def plan(history: History, run: Record, *, resuming: bool = False) -> Undo:
     left = {
         path: why
         for path, why in left.items()
-        if not within(parent(path), left) and not history.is_cache(path)
+        if not under(parent(path), left) and not history.is_cache(path)
     }
     return Undo(run, present, steps, left, resuming)
 

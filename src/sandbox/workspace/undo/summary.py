@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import stat
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 
-from sandbox.config.schema import WorkspaceRules
-from sandbox.sources import within as is_below
+from sandbox.config.schema import WORKSPACE_FILE, WorkspaceRules
 from sandbox.spec import Workspace
-from sandbox.text import count, printable
-from sandbox.workspace.patterns import lineage, listed, matches, parent, within
+from sandbox.text import count, listed
+from sandbox.workspace.discover import command
+from sandbox.workspace.patterns import lineage, matches, parent, under
 from sandbox.workspace.undo.objects import Change, Entry, is_dir
 
 # Besides the protected paths: what agents, editors, shells and git act on when they meet it.
 _ACTED_ON = frozenset(WorkspaceRules().protect) - {"AGENTS.md"} | {
+    WORKSPACE_FILE,
     ".cursor",
     ".gemini",
     ".githooks",
@@ -23,7 +22,6 @@ _ACTED_ON = frozenset(WorkspaceRules().protect) - {"AGENTS.md"} | {
     ".mise.toml",
     ".nvim.lua",
     ".pre-commit-config.yaml",
-    ".sandbox.yaml",
     ".zed",
     "lefthook.yml",
     "mise.toml",
@@ -82,19 +80,6 @@ def tally(changes: Collection[Change]) -> str:
     return f"{count(len(changes), 'file')} changed ({', '.join(words)})"
 
 
-def command(workspace: Workspace, name: str) -> str:
-    """Spelled so that it works where the user is."""
-    import shlex
-
-    words = ["--dir", str(workspace.root)]
-    with suppress(OSError):
-        if is_below(os.getcwd(), workspace.root):
-            words = []
-    if workspace.isolated:
-        words += ["--isolated", workspace.isolated]
-    return f"`{printable(shlex.join(['sandbox', *words]))} {name}`"
-
-
 def notes(workspace: Workspace, changes: list[Change]) -> list[str]:
     if not changes:
         return []
@@ -126,6 +111,6 @@ def warnings(
         for change in changes
         if (change.new and acted_on(change.path))
         or (change.path in ways and not is_dir(change.new or change.old))
-        or within(change.path, watched)
+        or under(change.path, watched)
     ]
     return [f"check what your own tools would now run or obey: {listed(risky, 8)}"] if risky else []
