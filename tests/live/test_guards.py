@@ -54,6 +54,9 @@ def test_what_the_host_acts_on_is_read_only(sandbox):
 def test_protection_can_be_switched_off_and_read_only_covers_all(sandbox):
     populate(sandbox.workspace, {"AGENTS.md": "", ".sandbox.yaml": "", "package.json": "{}"})
     assert writable(sandbox, ["package.json", "new", "node_modules/x"], "--read-only") == []
+    told = "cat /.sandbox/run/instructions.md"
+    assert "It is read-only" in sandbox.sh(told, "--read-only")
+    assert "It is read-only" not in sandbox.sh(told)
     sandbox.config(workspace={"protect": []})
     assert writable(sandbox, ["AGENTS.md", ".sandbox.yaml"]) == ["AGENTS.md"]
 

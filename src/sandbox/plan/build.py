@@ -57,7 +57,7 @@ def make_plan(facts: Facts, config: Config) -> Plan:
         guards.part(facts, config),
         network.part(facts, config),
     ]
-    text = instructions(facts, parts)
+    text = instructions(facts, config, parts)
     parts.append(agent.part(facts, config, text))
     audit = {"fail_closed": config.audit.fail_closed} if config.audit.commands else None
     all_guards = tuple(guard for part in parts for guard in part.guards)
@@ -130,8 +130,10 @@ def plan_limits(facts: Facts, config: Config) -> tuple[dict[str, str], str]:
     return held, ", ".join(words) or "none"
 
 
-def instructions(facts: Facts, parts: Sequence[Part]) -> str:
+def instructions(facts: Facts, config: Config, parts: Sequence[Part]) -> str:
     lines = [f"The workspace is `{printable(facts.workspace.root)}`."]
+    if config.workspace.read_only:
+        lines.append("It is read-only (`workspace.read_only`), so put what you make in `/tmp`.")
     lines += [line.removeprefix("- ") for part in parts for line in part.instructions]
     lines += [
         f"`{printable(mount.target)}` is shared from the host, "
