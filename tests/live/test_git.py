@@ -151,6 +151,9 @@ def test_a_repository_that_the_sandbox_made_runs_nothing_on_the_host(sandbox):
     sandbox.sh(COMMIT.format("two"))
     sandbox("pull")
     sandbox.sh("true", "--isolated", "copy")
+    assert "+two" in sandbox("diff").stdout
+    sandbox("undo", "--yes")
+    assert not (sandbox.workspace / "two").exists()
     assert not marker.exists()
     assert subjects(sandbox) == ["two", "one"]
     sandbox.git("branch", "proof")

@@ -126,7 +126,7 @@ def test_signals_reach_the_command_which_may_survive_them(sandbox):
 
 
 @pytest.mark.rootful
-@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM, signal.SIGKILL])
 def test_nothing_outlives_the_launcher(sandbox, number):
     before = containers(sandbox)
     daemon = f"sleep {random.randrange(10**8, 10**9)}"
