@@ -1,4 +1,4 @@
-"""Our own failures. Anything else that is raised is a bug and keeps its traceback."""
+"""Our own failures. Anything else that is raised, short of an OSError, is a bug."""
 
 FAILURE_STATUS = 125
 
