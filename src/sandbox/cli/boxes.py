@@ -58,9 +58,8 @@ def stop(options: Options, everywhere: bool) -> None:
         config = settings.anywhere(options)[1]
     plans = lifecycle.stop_schedules(host, workspace)
     boxes = lifecycle.stop(host, config, workspace)
-    stopped = [count(boxes, "sandbox", "sandboxes")] * bool(boxes) + [
-        count(plans, "schedule")
-    ] * bool(plans)
+    stopped = [count(boxes, "sandbox", "sandboxes")] if boxes else []
+    stopped += [count(plans, "schedule")] if plans else []
     sayer(options)(f"stopped {' and '.join(stopped)}" if stopped else "nothing is running")
 
 

@@ -9,7 +9,8 @@ import click
 from sandbox.cli.output import emit_json, json_option, table
 from sandbox.engine.argv import render
 from sandbox.launch.options import Options
-from sandbox.launch.prepare import Launch, prepare, scope
+from sandbox.launch.prepare import Launch, prepare
+from sandbox.launch.settings import scope
 from sandbox.sources import within
 from sandbox.spec import Mount
 from sandbox.text import printable

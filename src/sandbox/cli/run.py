@@ -12,7 +12,8 @@ from sandbox.cli.output import say, sayer
 from sandbox.cli.words import AGENT
 from sandbox.launch import auth, session
 from sandbox.launch.options import Options
-from sandbox.launch.prepare import Launch, prepare, scope
+from sandbox.launch.prepare import Launch, prepare
+from sandbox.launch.settings import scope
 
 
 @click.command(AGENT, hidden=True)

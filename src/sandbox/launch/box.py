@@ -6,10 +6,10 @@ import io
 import os
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from shutil import disk_usage
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from sandbox.errors import SandboxError
 from sandbox.guest import wire
@@ -19,6 +19,7 @@ from sandbox.launch.prepare import Launch
 from sandbox.text import printable
 
 VERDICT_WAIT = 5.0  # seconds for the keeper to find out why its container went
+MAX_OUTPUT = 64 << 20
 
 
 class Result(NamedTuple):
@@ -36,41 +37,30 @@ class Box(NamedTuple):
         with self.explained():
             return link.dial(self.launch.facts.run, request)
 
-    def attach(
-        self, argv: Sequence[str], *, env: Mapping[str, str] | None = None, typed: bool = True
-    ) -> int:
+    def attach(self, argv: Sequence[str], *, typed: bool = True) -> int:
         """Run a command on our own stdio. Without `typed`, it reads a pipe but no keyboard."""
         terminal = stdio.terminal()
         artifacts = str(self.launch.facts.workspace.root / "tmp")
         merged = os.path.sameopenfile(1, 2)  # as after `2>&1`, where the order of lines matters
         how = {"terminal": terminal, "merged": merged, "artifacts": artifacts}
-        with self.command(argv, env, **how) as channel:
+        with self.command(argv, **how) as channel:
             status = stdio.relay(channel, on_terminal=bool(terminal), typed=typed)
         if why := registry.why_ended(self.launch.facts.run):
             raise why
         return status
 
-    def capture(
-        self,
-        argv: Sequence[str],
-        *,
-        stdin: bytes | BinaryIO = b"",
-        stdout: BinaryIO | None = None,
-        env: Mapping[str, str] | None = None,
-        limit: int = 64 << 20,
-    ) -> Result:
-        """Run a command and keep its output, or write it to `stdout`, up to `limit` bytes."""
+    def capture(self, argv: Sequence[str]) -> Result:
+        """Run a command with no input, and keep its output."""
         out, errors = io.BytesIO(), io.BytesIO()
-        sinks = {wire.STDOUT: stdout or out, wire.STDERR: errors}
-        source = io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin
+        sinks = {wire.STDOUT: out, wire.STDERR: errors}
         size = 0
-        with self.command(argv, env) as channel:
-            channel.feed(lambda: source.read(wire.CHUNK))
+        with self.command(argv) as channel:
+            channel.send(wire.STDIN)
             for kind, payload in channel.frames():
                 size += len(payload)
-                if size > limit:
+                if size > MAX_OUTPUT:
                     raise SandboxError(
-                        f"`{printable(argv[0])}` in the sandbox wrote more than {limit:,} bytes.",
+                        f"`{printable(argv[0])}` in the sandbox wrote over {MAX_OUTPUT >> 20} MiB.",
                         "Look at its work with `sandbox shell`.",
                     )
                 if kind in sinks:
@@ -78,15 +68,13 @@ class Box(NamedTuple):
         return Result(channel.status, out.getvalue(), errors.getvalue())
 
     @contextmanager
-    def command(
-        self, argv: Sequence[str], env: Mapping[str, str] | None, **more: object
-    ) -> Iterator[Channel]:
+    def command(self, argv: Sequence[str], **more: object) -> Iterator[Channel]:
         umask = os.umask(0o077)
         os.umask(umask)
         request = {
             "op": "run",
             "argv": list(argv),
-            "env": {**self.launch.plan.env, **(env or {})},
+            "env": dict(self.launch.plan.env),
             "cwd": str(self.launch.facts.workspace.cwd),
             "umask": umask,
             **more,

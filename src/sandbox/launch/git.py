@@ -18,7 +18,8 @@ from sandbox.workspace.patterns import below, under
 
 if TYPE_CHECKING:
     from sandbox.launch.box import Box
-    from sandbox.launch.prepare import Launch, Scope
+    from sandbox.launch.prepare import Launch
+    from sandbox.launch.settings import Scope
 
 Entries = dict[str, dict[str, Any]]
 

@@ -19,7 +19,7 @@ from sandbox.workspace.git.gitfacts import Checkout
 
 if TYPE_CHECKING:
     from sandbox.launch.box import Box
-    from sandbox.launch.prepare import Scope
+    from sandbox.launch.settings import Scope
 
 MAX_ANSWER = 16 << 20
 

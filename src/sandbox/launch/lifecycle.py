@@ -1,4 +1,4 @@
-"""Keeping a sandbox up, stopping it, and deleting what is stored for it."""
+"""Stopping sandboxes, and listing and deleting what is stored for them."""
 
 from __future__ import annotations
 

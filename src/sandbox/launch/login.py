@@ -14,7 +14,8 @@ from sandbox.config.schema import Config, Share
 from sandbox.engine import certs
 from sandbox.errors import SandboxError
 from sandbox.launch import session
-from sandbox.launch.prepare import Scope, prepare
+from sandbox.launch.prepare import prepare
+from sandbox.launch.settings import Scope
 from sandbox.spec import Host, Workspace
 from sandbox.text import printable
 

@@ -13,14 +13,12 @@ from sandbox.config.schema import Config
 from sandbox.engine import certs, image
 from sandbox.engine.detect import detect
 from sandbox.launch import extras
-from sandbox.launch.settings import Scope, scope
+from sandbox.launch.settings import Scope
 from sandbox.plan.build import make_plan
 from sandbox.plan.facts import Facts
 from sandbox.spec import Host, Plan, Run
 from sandbox.workspace import guards
 from sandbox.workspace.git import gitfacts
-
-__all__ = ["Launch", "Scope", "prepare", "scope"]
 
 PACKAGE = Path(sandbox.__file__).parent
 MANUAL = PACKAGE / "data" / "SANDBOX_CONTAINER_DOCUMENTATION_AND_INSTRUCTIONS.md"

@@ -23,7 +23,8 @@ from sandbox.workspace.pull.objects import quarantine
 
 if TYPE_CHECKING:
     from sandbox.launch.box import Box
-    from sandbox.launch.prepare import Launch, Scope
+    from sandbox.launch.prepare import Launch
+    from sandbox.launch.settings import Scope
 
 
 def pull(scope: Scope, say: Callable[[str], None], *, merge: bool = False) -> Iterator[str]:
