@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import os
 from collections.abc import Callable
 
 from sandbox import store
@@ -31,6 +32,7 @@ def up(launch: Launch, idle: float, say: Callable[[str], None]) -> bool:
             with git.session(box, notes):
                 box.capture(["true"])
             join.has_image(launch)  # spares the first command the question
+            os.utime(registry.clients(launch.facts.run))  # a slow start is not idle time
             lifeline.sendall(DETACH)
         for note in notes:
             say(note)
