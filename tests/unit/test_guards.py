@@ -122,6 +122,19 @@ def test_private_directories_exist_or_are_expected(project):
     assert project.observe(private=()).private == ()
 
 
+def test_a_mount_point_that_another_run_makes_meanwhile_is_still_private(project, monkeypatch):
+    populate(project.root, {"package.json": "{}"})
+    look = Survey.look
+
+    def overtaken(*args):
+        finds = look(*args)
+        (project.root / "node_modules").mkdir(exist_ok=True)
+        return finds
+
+    monkeypatch.setattr(Survey, "look", overtaken)
+    assert project.observe().private == ("node_modules",)
+
+
 def test_our_own_mount_points_do_not_change_the_next_plan(project):
     project.git("config", "core.hooksPath", "not/yet")
     project.git("config", "include.path", "../git.inc")

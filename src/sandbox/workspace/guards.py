@@ -202,7 +202,8 @@ def _dependencies(workspace: Workspace, found: list[str], rules: WorkspaceRules)
         if made := _LOCKS.get(path.rpartition("/")[2]):
             expected.append(join(parent(path), made))
     for path in list(dict.fromkeys(expected))[:_MAX_EXPECTED]:
-        if not _mode(workspace, path) and os.access(workspace.root / parent(path), os.W_OK):
+        mode = _mode(workspace, path)  # another run may have made its mount point since the survey
+        if stat.S_ISDIR(mode) or (not mode and os.access(workspace.root / parent(path), os.W_OK)):
             yield path
 
 
