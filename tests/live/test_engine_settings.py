@@ -38,6 +38,7 @@ def test_a_read_only_mount_brings_no_writable_one_along(sandbox):
 
 
 @pytest.mark.one_engine
+@pytest.mark.skipif("CONTAINER_HOST" in os.environ, reason="a service has settings of its own")
 def test_podmans_settings_share_nothing_more(sandbox):
     (sandbox.home / "secrets").mkdir()
     (sandbox.home / "secrets/key").touch()

@@ -123,6 +123,7 @@ def test_the_run_ends_when_the_host_replaces_a_vital_guard(sandbox, lost):
 @pytest.mark.one_engine
 def test_a_secret_that_the_keeper_missed_is_noticed_at_the_end(sandbox):
     populate(sandbox.workspace, {".env": "old"})
+    sandbox.env["SANDBOX_LINK"] = "socket"  # on the other, a halted keeper halts the command too
     script = "echo started; until grep -qx new .env; do sleep 0.05; done"
     running = sandbox.popen("run", "--", "sh", "-c", script)
     assert running.stdout.readline() == "started\n"

@@ -194,7 +194,7 @@ def test_mode_open_has_pinned_resolvers_and_mode_host_the_hosts_network(sandbox)
 def test_bad_set_ups_get_one_message_each(sandbox):
     assert "does not exist" in refusal(sandbox, "--ro", "/no/such", "run", "true")
     assert "no image named" in refusal(sandbox, "--image", "localhost/absent", "run", "true")
-    assert "not available" in refusal(sandbox, "--runtime", "absent", "run", "true")
+    assert "runtime absent" in refusal(sandbox, "--runtime", "absent", "run", "true")
     assert "home" in refusal(sandbox, "run", "true", cwd=sandbox.home)
     assert "Use one of" in refusal(sandbox, "--network", "wide", "run", "true")
     path = {"PATH": str(Path(sys.executable).parent)}
