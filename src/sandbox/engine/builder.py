@@ -168,6 +168,7 @@ def follow(
 
 
 def presentable(line: str) -> str:
-    """Without colours, BuildKit's step number and time, and the password of an address."""
-    plain = re.sub(r"\x1b\[[0-9;]*m|^#\d+ (\d+\.\d+ )?", "", line).strip()
+    """Without colours, step numbers and times, a quoted command and the password of an address."""
+    noise = r"\x1b\[[0-9;]*m|^#\d+ (\d+\.\d+ )?| for \[/bin/sh -c .*\](?=: )"
+    plain = re.sub(noise, "", line).strip()
     return printable(re.sub(r"://[^/\s]*@", "://", plain))

@@ -15,6 +15,7 @@ from sandbox.spec import Dirs, Host
 
 # crun refuses to run exactly when this file is not empty.
 HYBRID_CONTROLLERS = Path("/sys/fs/cgroup/unified/cgroup.controllers")
+PID_MAX = Path("/proc/sys/kernel/pid_max")
 
 
 def observe() -> Host:
@@ -27,6 +28,8 @@ def observe() -> Host:
     except KeyError:
         user = "user"
     defaults = Host._field_defaults
+    # As root, Podman lowers its own limit on processes to this, and then cannot grant more.
+    pids = int(PID_MAX.read_text()) if PID_MAX.exists() else defaults["max_processes"]
     return Host(
         uid=os.getuid(),
         gid=os.getgid(),
@@ -38,7 +41,7 @@ def observe() -> Host:
         wsl="microsoft" in os.uname().release.lower(),
         hybrid_cgroups=HYBRID_CONTROLLERS.exists() and bool(HYBRID_CONTROLLERS.read_text().strip()),
         max_open_files=hard_limit(resource.RLIMIT_NOFILE, defaults["max_open_files"]),
-        max_processes=hard_limit(resource.RLIMIT_NPROC, defaults["max_processes"]),
+        max_processes=hard_limit(resource.RLIMIT_NPROC, pids),
     )
 
 
