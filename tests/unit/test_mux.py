@@ -3,6 +3,7 @@ import os
 import queue
 import random
 import socket
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -112,7 +113,7 @@ def test_any_bytes_end_cleanly(pieces):
         return near
 
     with contextlib.ExitStack() as stack:
-        source = stack.enter_context(open(os.memfd_create("frames"), "w+b"))
+        source = stack.enter_context(tempfile.TemporaryFile())
         sink = stack.enter_context(open(os.devnull, "wb"))
         source.write(b"".join(pieces))
         source.seek(0)
