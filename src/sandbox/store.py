@@ -78,11 +78,15 @@ def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[b
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-        try:
-            fcntl.flock(descriptor, mode if wait else mode | fcntl.LOCK_NB)
-            held = True
-        except BlockingIOError:
-            held = False
-        yield held
+        yield take_lock(descriptor, mode if wait else mode | fcntl.LOCK_NB)
     finally:
         os.close(descriptor)
+
+
+def take_lock(descriptor: int, mode: int) -> bool:
+    """Whether it was free."""
+    try:
+        fcntl.flock(descriptor, mode)
+    except BlockingIOError:
+        return False
+    return True

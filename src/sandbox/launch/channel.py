@@ -11,6 +11,11 @@ from contextlib import suppress
 from sandbox.guest import wire
 
 
+def shell_status(code: int) -> int:
+    """A status that is negative for a signal, as a shell would give it."""
+    return code if code >= 0 else 128 - code
+
+
 class Channel:
     def __init__(self, stream: socket.socket) -> None:
         self.stream = stream

@@ -23,6 +23,7 @@ from sandbox import store
 from sandbox.config.jobs import Job
 from sandbox.errors import SandboxError
 from sandbox.launch import registry, schedules
+from sandbox.launch.channel import shell_status
 from sandbox.launch.daemon import detach
 from sandbox.spec import Workspace
 
@@ -168,7 +169,7 @@ class Scheduler:
         job, path, record, lifeline = self.running.pop(pid)
         lifeline.close()
         self.deadlines.pop(pid, None)
-        status = code if code >= 0 else 128 - code
+        status = shell_status(code)
         if record["outcome"] == "running":
             record["outcome"] = "failed" if status else "ok"
         seconds = round(time.time() - record["started"], 1)

@@ -104,12 +104,7 @@ def hold(directory: Path, mode: int) -> Iterator[int | None]:
     """
     descriptor = os.open(directory, os.O_RDONLY)
     try:
-        try:
-            fcntl.flock(descriptor, mode)
-            free = True
-        except BlockingIOError:
-            free = False
-        yield descriptor if free else None
+        yield descriptor if store.take_lock(descriptor, mode) else None
     finally:
         os.close(descriptor)
 

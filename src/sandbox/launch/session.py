@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from sandbox.launch import git, join, network
 from sandbox.launch.box import Box
+from sandbox.launch.channel import shell_status
 from sandbox.launch.prepare import Launch
 
 Say = Callable[[str], None]
@@ -48,7 +49,7 @@ def run(
             steps.enter_context(network.session(box, refused, argv))
             done = steps.enter_context(network.log_command(box.launch, argv))
             status = box.attach(argv, typed=typed)
-            done(status if status >= 0 else 128 - status)
+            done(shell_status(status))
             return status
     finally:
         for line in (*changed, *waiting, *refused):

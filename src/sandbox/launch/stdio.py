@@ -18,7 +18,7 @@ from typing import Any
 
 from sandbox.errors import SandboxError
 from sandbox.guest import wire
-from sandbox.launch.channel import Channel
+from sandbox.launch.channel import Channel, shell_status
 
 FORWARDED = (signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 FATAL = (signal.SIGHUP, signal.SIGTERM)
@@ -94,7 +94,7 @@ def relay(channel: Channel, *, on_terminal: bool, typed: bool) -> int:
                     resize()
                 forward(signal.SIGCONT)
         if channel.status != -signal.SIGINT:
-            return channel.status if channel.status >= 0 else 128 - channel.status
+            return shell_status(channel.status)
         if on_terminal:  # in raw mode, a script that runs us did not get the Ctrl-C
             with handling(signal.SIGINT, signal.SIG_IGN):
                 os.kill(0, signal.SIGINT)
