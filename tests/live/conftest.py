@@ -143,8 +143,9 @@ class Model:
 
     def requests(self):
         """What the scripted model has logged so far, with bodies."""
-        lines = self._log.read_text().splitlines() if self._log.exists() else []
-        return [json.loads(line) for line in lines]
+        text = self._log.read_text() if self._log.exists() else ""
+        *whole, _still_being_written = text.split("\n")
+        return [json.loads(line) for line in whole]
 
 
 @pytest.fixture
