@@ -126,7 +126,8 @@ def warm(builder: Builder, name: str) -> None:
             "--entrypoint=true",
             name,
         ]
-        follow(builder, "Preparing the image for your user", command)
+        fix = "Check the disk space, and run `sandbox doctor`."
+        follow(builder, "Preparing the image for your user", command, fix=fix)
 
 
 def follow(
