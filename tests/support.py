@@ -2,8 +2,11 @@
 
 import time
 
+# Seconds. It only ends a hang: beside a test that starts twenty sandboxes, one start can take 30.
+TIMEOUT = 120
 
-def wait_until(condition, timeout=30):
+
+def wait_until(condition, timeout=TIMEOUT):
     """Poll until `condition()` is true, and return its value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):

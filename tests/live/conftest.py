@@ -11,10 +11,10 @@ from pathlib import Path
 import pexpect
 import pytest
 import yaml
+from support import TIMEOUT
 
 LIVE = Path(__file__).parent
 ENGINE = os.environ.get("TEST_ENGINE")
-TIMEOUT = 120
 
 
 def belongs(item):
@@ -91,7 +91,7 @@ class Sandbox:
 
     def spawn(self, *args, cwd=None, env=None, **kwargs):
         """On a terminal."""
-        defaults = {"encoding": "utf-8", "codec_errors": "replace", "timeout": 60}
+        defaults = {"encoding": "utf-8", "codec_errors": "replace", "timeout": TIMEOUT}
         options = self._place(cwd, env) | defaults | kwargs
         self._terminals.append(pexpect.spawn("sandbox", [*map(str, args)], **options))
         return self._terminals[-1]

@@ -8,7 +8,7 @@ from urllib.request import urlopen
 
 import pexpect
 import pytest
-from support import wait_until
+from support import TIMEOUT, wait_until
 
 from sandbox import agents
 
@@ -60,7 +60,7 @@ def converse(sandbox, model, agent, word, *options):
     def press(keys, until, every=0.5):
         """Again and again, because a busy TUI drops keys."""
         nonlocal screen
-        deadline, due = time.monotonic() + 60, 0
+        deadline, due = time.monotonic() + TIMEOUT, 0
         while not until():
             assert time.monotonic() < deadline, screen[-3000:]
             if time.monotonic() > due:
@@ -220,7 +220,7 @@ def test_opencodes_server_through_a_published_port(sandbox, model):
 
     sandbox.config(network={"mode": "off"})
     sandbox.popen("--agent", "opencode", "--publish", 4096, "serve", "--port", 4096)
-    assert wait_until(health, 60)["version"] == agents.get("opencode").version
+    assert wait_until(health)["version"] == agents.get("opencode").version
 
 
 def test_codexs_app_server_over_stdio(sandbox, model):

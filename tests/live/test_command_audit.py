@@ -1,5 +1,7 @@
 import json
 
+from support import TIMEOUT
+
 STATIC = "$(realpath $(command -v codex))"  # built against musl, with no loader
 
 
@@ -45,4 +47,4 @@ def test_fail_closed_stops_commands_when_the_log_cannot_be_written(sandbox):
     assert process.stdout.readline() == "first\n"
     [log] = sandbox.state.glob("workspaces/*/logs/*/0.jsonl")
     log.chmod(0o400)
-    assert process.communicate("\n", timeout=30)[0] == "refused\n"
+    assert process.communicate("\n", timeout=TIMEOUT)[0] == "refused\n"

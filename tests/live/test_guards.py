@@ -6,7 +6,7 @@ import shutil
 import signal
 
 import pytest
-from support import wait_until
+from support import TIMEOUT, wait_until
 from trees_on_disk import picture, populate
 
 
@@ -109,14 +109,14 @@ def test_the_run_ends_when_the_host_replaces_a_vital_guard(sandbox, lost):
     root = sandbox.workspace
     sandbox.init_repo()
     populate(root, {".env": "old"})
-    running = sandbox.popen("run", "--", "sh", "-c", "echo started; sleep 60")
+    running = sandbox.popen("run", "--", "sh", "-c", "echo started; sleep 600")
     assert running.stdout.readline() == "started\n"
     if lost == ".env":
         replace(root / ".env", "new")
     else:
         (root / ".git").rename(sandbox.home / "old.git")
         (root / ".git").mkdir()
-    assert running.wait(20) == 125
+    assert running.wait(TIMEOUT) == 125
     assert f"{lost} was replaced on the host" in running.stderr.read()
 
 
@@ -135,7 +135,7 @@ def test_a_secret_that_the_keeper_missed_is_noticed_at_the_end(sandbox):
         wait_until(lambda: not list(sandbox.state.glob("workspaces/*/main/undo/open/*.json")))
     finally:
         os.kill(keeper, signal.SIGCONT)
-    assert running.wait(20) == 125
+    assert running.wait(TIMEOUT) == 125
     assert "While the command ran" in running.stderr.read()
 
 
@@ -150,7 +150,7 @@ def test_a_lost_protection_is_reported_and_its_sandbox_not_joined(sandbox):
     shutil.rmtree(root / "node_modules")
     populate(root, {"node_modules/a": ""})
     replace(root / ".mcp.json", "{ }")
-    assert running.wait(20) == 0
+    assert running.wait(TIMEOUT) == 0
     summary = running.stderr.read()
     assert "run or obey: .mcp.json" in summary and "reinstall node_modules" in summary
     assert writable(sandbox, [".mcp.json"]) == []

@@ -116,7 +116,7 @@ def test_moving_a_project_does_not_make_its_dependencies_the_runs_work(sandbox):
 def test_a_run_whose_launcher_was_killed_is_undone(sandbox):
     root = sandbox.workspace
     populate(root, {"a": "a", "b": "b"})
-    launcher = sandbox.popen("run", "--", "sh", "-c", "rm a; echo gone; sleep 60")
+    launcher = sandbox.popen("run", "--", "sh", "-c", "rm a; echo gone; sleep 600")
     assert launcher.stdout.readline() == "gone\n"
     assert sandbox("diff", "--name-only").stdout == "a\n"
     assert "still running" in refusal(sandbox, "undo", "--yes")
