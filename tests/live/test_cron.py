@@ -4,11 +4,11 @@ import signal
 import pytest
 import yaml
 from engines import containers, refusal
-from support import wait_until
+from support import TIMEOUT, wait_until
 
 
-def write_jobs(sandbox, *jobs):
-    path = sandbox.workspace / "jobs.yaml"
+def write_jobs(sandbox, *jobs, name="jobs.yaml"):
+    path = sandbox.workspace / name
     path.write_text(yaml.safe_dump({"jobs": [{"schedule": "* * * * * *", **job} for job in jobs]}))
     return path
 
@@ -21,27 +21,30 @@ def ticks(sandbox, job, outcome):
 def test_ticks_are_ordinary_runs_that_the_agent_cannot_reschedule(sandbox, model):
     job = {"name": "answer", "instruction": "RUN: echo 'jobs: []' > jobs.yaml; echo is-$((6*7))"}
     sandbox("cron", "start", write_jobs(sandbox, job | {"model": "gpt-5.5"}))
-    assert "already running" in refusal(sandbox, "cron", "start", write_jobs(sandbox, job))
-    wait_until(lambda: len(ticks(sandbox, "answer", "ok")) >= 2, 90)
+    another = write_jobs(sandbox, job, name="another.yaml")
+    assert "already running" in refusal(sandbox, "cron", "start", another)
+    wait_until(lambda: len(ticks(sandbox, "answer", "ok")) >= 2)
     with open(ticks(sandbox, "answer", "ok")[1]["stdout"]) as output:
         assert "is-42" in output.read()
-    assert (sandbox.workspace / "jobs.yaml").read_text() == "jobs: []\n"
+    # Each tick empties the file before it writes it.
+    wait_until(lambda: (sandbox.workspace / "jobs.yaml").read_text() == "jobs: []\n")
     bodies = [json.loads(r["body"]) for r in model.requests() if r["method"] == "POST"]
     assert {body["model"] for body in bodies} == {"gpt-5.5"}
     assert "answer" in sandbox("cron", "status").stdout
     assert "1 schedule" in sandbox("stop").stderr
     assert not json.loads(sandbox("cron", "status", "--json").stdout)["running"]
-    assert not containers(sandbox)
+    wait_until(lambda: not containers(sandbox))  # the last tick's keeper removes its own
 
 
 def test_a_slow_job_skips_ticks_and_times_out_in_its_own_checkout(sandbox, model):
     sandbox.init_repo()
     job = {"name": "slow", "instruction": "RUN: touch began; sleep 600", "timeout": "5s"}
     scheduler = sandbox.popen("cron", "run", write_jobs(sandbox, job | {"isolated": "night"}))
-    wait_until(lambda: ticks(sandbox, "slow", "timed out"), 60)
+    wait_until(lambda: ticks(sandbox, "slow", "timed out"))
     assert json.loads(sandbox("cron", "status", "--json").stdout)["jobs"][0]["skipped"] >= 3
+    wait_until(lambda: "night" in sandbox("ls").stdout)  # a tick can time out before it has one
     scheduler.send_signal(signal.SIGINT)
-    assert scheduler.wait(60) == 0 and "slow: skipped" in scheduler.stderr.read()
+    assert scheduler.wait(TIMEOUT) == 0 and "slow: skipped" in scheduler.stderr.read()
     assert not ticks(sandbox, "slow", "running")
     assert "night" in sandbox("ls").stdout and not (sandbox.workspace / "began").exists()
     wait_until(lambda: not containers(sandbox))
@@ -51,9 +54,10 @@ def test_a_slow_job_skips_ticks_and_times_out_in_its_own_checkout(sandbox, model
 def test_a_tick_ends_with_a_killed_scheduler(sandbox, model):
     job = {"name": "slow", "instruction": "RUN: touch began; sleep 600"}
     scheduler = sandbox.popen("cron", "run", write_jobs(sandbox, job))
-    wait_until((sandbox.workspace / "began").exists, 60)
+    wait_until((sandbox.workspace / "began").exists)
     scheduler.kill()
-    wait_until(lambda: not containers(sandbox), 8)
+    scheduler.wait()
+    wait_until(lambda: not containers(sandbox))
     assert ticks(sandbox, "slow", "interrupted")
 
 
@@ -71,4 +75,4 @@ def test_a_broken_file_or_a_missing_credential_starts_nothing(sandbox):
 def test_continue_carries_the_conversation_on(sandbox, model):
     job = {"name": "chat", "instruction": "once-more", "continue": True}
     sandbox("cron", "start", write_jobs(sandbox, job))
-    wait_until(lambda: any(r["body"].count("once-more") == 2 for r in model.requests()), 90)
+    wait_until(lambda: any(r["body"].count("once-more") == 2 for r in model.requests()))

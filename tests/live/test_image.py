@@ -10,8 +10,10 @@ from pathlib import Path
 import pytest
 import registries
 import trustme
+from engines import containers
 from servers import Proxy, Web, serving
 from sites import AUTHORITY, site
+from support import wait_until
 
 from sandbox import agents
 from sandbox.engine.bootstrap import SUITE
@@ -31,6 +33,7 @@ def assert_no_secret_in_image(sandbox):
     archive = engine(sandbox, "save", name)
     assert b"online apt-install" in archive
     assert SECRET.encode() not in archive
+    wait_until(lambda: not containers(sandbox))  # or the image is still in use
     engine(sandbox, "rmi", name)
 
 

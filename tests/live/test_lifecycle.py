@@ -1,3 +1,4 @@
+import fcntl
 import json
 import os
 import signal
@@ -5,10 +6,13 @@ import time
 
 import pytest
 from engines import containers, engine, refusal, running, start
-from support import wait_until
+from support import TIMEOUT, wait_until
+
+from sandbox.launch import registry
 
 DEEPER = "\nos.mkdir('d'); os.chdir('d')"
 MARK = "ls /tmp/mark 2>/dev/null || echo fresh"
+UNTIL_GO = "until [ -e go ]; do sleep .05; done"
 
 
 def test_commands_join_a_kept_sandbox_until_it_is_stopped(sandbox):
@@ -51,7 +55,8 @@ def test_a_sandbox_whose_mounts_or_network_are_stale_is_not_joined(sandbox):
     sandbox.sh("touch made")
     assert (sandbox.workspace / "made").exists()
     sandbox("up")
-    sandbox("run", "sh", "-c", "kill -9 $(pgrep --parent 1 --oldest); sleep 9", check=False)
+    sandbox("run", "sh", "-c", "kill -9 $(pgrep --parent 1 --oldest); sleep 600", check=False)
+    wait_until(lambda: not running(sandbox))
     assert sandbox.sh("getent hosts site.test").startswith("127.")
 
 
@@ -67,10 +72,18 @@ def test_stop_reaches_isolated_sandboxes_and_restores_the_terminal(sandbox):
 
 
 def test_a_kept_sandbox_ends_when_idle_but_not_while_in_use(sandbox):
-    sandbox("up", "--idle", 3 / 60)
-    [kept] = running(sandbox)
-    process = start(sandbox, "sleep 4; echo done")
-    assert process.stdout.read() == "done\n" and running(sandbox) == [kept]
+    up = sandbox.popen("up", "--idle", 3 / 60)
+    [clients] = wait_until(lambda: list(sandbox.state.glob("run/*/clients")))
+    with registry.hold(clients, fcntl.LOCK_SH):  # in use, however long the command takes to join
+        assert up.wait(TIMEOUT) == 0, up.stderr.read()
+        [kept] = running(sandbox)
+        process = start(sandbox, f"sleep 4; echo done; {UNTIL_GO}")
+    assert process.stdout.readline() == "done\n" and running(sandbox) == [kept]
+    last_used = time.monotonic()
+    (sandbox.workspace / "go").touch()
+    assert process.wait(TIMEOUT) == 0
+    wait_until(lambda: not running(sandbox))
+    assert time.monotonic() - last_used > 2.9  # a file's clock lags a little
     wait_until(lambda: not containers(sandbox))
 
 
@@ -93,16 +106,19 @@ def test_a_replaced_image_is_not_joined_and_a_lost_one_is_named(sandbox):
 
 
 def test_shell_joins_a_running_command_and_stop_ends_all(sandbox):
-    first = start(sandbox, "touch /tmp/mark; trap 'touch saved; exit' TERM HUP; sleep 600 & wait")
+    # A builtin saves, because the HUP that follows the TERM would end a program.
+    script = "touch /tmp/mark; trap ': > saved; exit' TERM HUP; echo set; sleep 600 & wait"
+    first = start(sandbox, script)
+    assert first.stdout.readline() == "set\n"
     second = start(sandbox)
     assert len(containers(sandbox)) == 2
     second.kill()
-    wait_until(lambda: len(running(sandbox)) == 1)
+    wait_until(lambda: len(running(sandbox)) == len(containers(sandbox)) == 1)
     assert sandbox("shell", "-c", MARK).stdout == "/tmp/mark\n"
     assert "sandbox stop" in refusal(sandbox, "rm")
     sandbox("stop")
     assert not containers(sandbox) and (sandbox.workspace / "saved").exists()
-    assert first.wait(30) == 125 and "was stopped" in first.stderr.read()
+    assert first.wait(TIMEOUT) == 125 and "was stopped" in first.stderr.read()
 
 
 @pytest.mark.one_engine
@@ -136,14 +152,16 @@ def test_a_killed_part_gives_one_message_and_loses_nothing(sandbox, victim):
     sandbox.init_repo()
     script = "echo work > file; git add file; git commit -qm Work; echo done; "
     process = start(
-        sandbox, script + ("sleep 1; kill -9 $PPID; " * (victim == "relay")) + "sleep 600"
+        sandbox, script + (f"{UNTIL_GO}; kill -9 $PPID; " * (victim == "relay")) + "sleep 600"
     )
     assert process.stdout.readline() == "done\n"
     if victim == "keeper":
         os.kill(running(sandbox)[0]["pid"], signal.SIGKILL)
     elif victim == "container":
         engine(sandbox, "kill", *containers(sandbox))
-    assert process.wait(60) == 125
+    else:
+        (sandbox.workspace / "go").touch()
+    assert process.wait(TIMEOUT) == 125
     message = process.stderr.read()
     assert victim in message and "Traceback" not in message
     wait_until(lambda: not containers(sandbox))
@@ -167,7 +185,7 @@ def test_a_kill_at_any_stage_of_the_start_leaves_nothing(sandbox, victim):
         while victim == "keeper" and not (pid := json.loads(min(new).read_text())["pid"]):
             pass
         os.kill(pid, signal.SIGKILL)
-        assert process.wait(60) == (125 if victim == "keeper" else -signal.SIGKILL)
+        assert process.wait(TIMEOUT) == (125 if victim == "keeper" else -signal.SIGKILL)
     assert sandbox.sh("sleep 1; git log --format=%s") == "First commit\n"
     wait_until(lambda: not containers(sandbox) and not list(sandbox.state.glob("run/*")))
     assert sandbox.git("status", "--short", "--ignored") == "?? package.json\n"
