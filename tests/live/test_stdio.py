@@ -9,7 +9,7 @@ import termios
 import pexpect
 import pytest
 from engines import containers, start
-from support import wait_until
+from support import TIMEOUT, wait_until
 
 
 @pytest.fixture(params=["fresh", "joined"])
@@ -19,8 +19,14 @@ def sandbox(sandbox, request):
     return sandbox
 
 
+@pytest.fixture
+def used(sandbox):
+    """For tests of all that stderr holds: a first snapshot that is slow says so there."""
+    sandbox("run", "true")
+
+
 @pytest.mark.rootful
-def test_binary_pipes_and_exit_status(sandbox):
+def test_binary_pipes_and_exit_status(sandbox, used):
     data = random.Random(0).randbytes(8 << 20)
     script = "cat /dev/stdin; echo oops > /dev/stderr; exit 7"
     result = sandbox("run", "sh", "-c", script, input=data, text=False, check=False)
@@ -29,21 +35,21 @@ def test_binary_pipes_and_exit_status(sandbox):
         assert sandbox("run", *argv, check=False).returncode == status
 
 
-def test_output_keeps_its_order_and_is_never_lost_quietly(sandbox):
+def test_output_keeps_its_order_and_is_never_lost_quietly(sandbox, used):
     script = "for n in 1 2 3; do echo out$n; echo err$n >&2; done"
     merged = sandbox.popen("run", "sh", "-c", script, stderr=subprocess.STDOUT).stdout.read()
     assert merged.split() == ["out1", "err1", "out2", "err2", "out3", "err3"]
     with open("/dev/full", "w") as full:
         process = sandbox.popen("run", "echo", "lost", stdout=full)
-    assert process.wait(30) == 125 and "No space" in process.stderr.read()
+    assert process.wait(TIMEOUT) == 125 and "No space" in process.stderr.read()
 
 
-def test_a_reader_that_leaves_ends_the_writer_and_unread_input_is_no_obstacle(sandbox):
+def test_a_reader_that_leaves_ends_the_writer_and_unread_input_is_no_obstacle(sandbox, used):
     with subprocess.Popen(["yes"], stdout=subprocess.PIPE) as endless:
         process = sandbox.popen("run", "yes", stdin=endless.stdout)
         assert process.stdout.readline() == "y\n"
         process.stdout.close()
-        assert (process.wait(30), process.stderr.read()) == (128 + signal.SIGPIPE, "")
+        assert (process.wait(TIMEOUT), process.stderr.read()) == (128 + signal.SIGPIPE, "")
         endless.kill()
 
 
@@ -73,7 +79,7 @@ def test_job_control_and_pipelines(sandbox):
         "echo asking; read word; echo got-$word; ls -l /proc/$$/fd"
     )
     place = {"cwd": sandbox.workspace, "env": sandbox.env | {"PS1": "host> "}}
-    with pexpect.spawn("bash --norc", encoding="utf-8", **place) as shell:
+    with pexpect.spawn("bash --norc", encoding="utf-8", timeout=TIMEOUT, **place) as shell:
         shell.sendline("sandbox run sh ask")
         shell.expect("asking")
         shell.sendcontrol("z")
@@ -106,7 +112,8 @@ def foreground(shell):
 
 @pytest.mark.one_engine
 def test_ctrl_c_leaves_the_gateway_running(sandbox, model):
-    script = 'trap "curl -s -o /dev/null -w %{http_code} $0; exit" INT; echo set; sleep 600'
+    script = 'trap "curl -s -o /dev/null -w %{http_code} $0; exit" INT; echo set; '
+    script += "while :; do sleep .05; done"  # a long sleep that starts just after the key misses it
     port = model.url.rpartition(":")[2]
     terminal = sandbox.spawn("--host-port", port, "run", "bash", "-c", script, model.url)
     terminal.expect("set\r")
@@ -122,7 +129,7 @@ def test_signals_reach_the_command_which_may_survive_them(sandbox):
     process.send_signal(signal.SIGINT)
     assert process.stdout.readline() == "caught\n"
     process.terminate()
-    assert process.wait(30) == 9
+    assert process.wait(TIMEOUT) == 9
 
 
 @pytest.mark.rootful
@@ -137,5 +144,5 @@ def test_nothing_outlives_the_launcher(sandbox, number):
 
     wait_until(alive)
     process.send_signal(number)
-    assert process.wait(30) in (-number, 128 + number)
+    assert process.wait(TIMEOUT) in (-number, 128 + number)
     wait_until(lambda: not alive() and containers(sandbox) == before)
