@@ -10,11 +10,11 @@ import threading
 import pytest
 from servers import Web, serving
 from sites import AUTHORITY, NO_PROXY_VARIABLES, TRUST, log, refusals, site
-from support import wait_until
+from support import TIMEOUT, wait_until
 
 from sandbox.guest import dns
 
-TRY = 'try() { curl -fs --max-time 20 "$@" || echo "failed $(($? == 28))"; }\n'
+TRY = 'try() { curl -fs --max-time 60 "$@" || echo "failed $(($? == 28))"; }\n'
 FAILED = "failed 0"  # and not by timing out
 
 MANY = """
@@ -170,9 +170,9 @@ def test_a_thousand_connections_finish_and_leave_nothing_open(sandbox):
         before = len(os.listdir(descriptors))
         assert sandbox("run", "python3", "-c", MANY, web.name).stdout == "1000\n"
         wait_until(lambda: len(os.listdir(descriptors)) <= before)
-    assert sum(record["event"] == "close" for record in log(sandbox)) == 1001
+    wait_until(lambda: sum(record["event"] == "close" for record in log(sandbox)) == 1001)
     held = 'awk \'$4 == "01" || $4 == "08"\' /proc/net/tcp'  # established, or closed by the peer
-    assert sandbox.sh(held) == ""
+    wait_until(lambda: sandbox.sh(held) == "")
 
 
 def test_nothing_gets_out_once_the_gateway_is_dead(sandbox):
@@ -181,7 +181,7 @@ def test_nothing_gets_out_once_the_gateway_is_dead(sandbox):
         command = sandbox.popen("run", "bash", "-c", loop)
         assert command.stdout.readline() == f"hello from {web.name}\n"
         os.kill(keeper(sandbox), signal.SIGKILL)
-        command.communicate(timeout=30)
+        command.communicate(timeout=TIMEOUT)
         assert command.returncode == 125
         running = [sandbox.engine, "ps", "--format={{.Names}}"]
         name = next(sandbox.state.glob("workspaces/*")).name

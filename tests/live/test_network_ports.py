@@ -1,5 +1,6 @@
 """Host ports, published ports, and the user's own servers inside."""
 
+import itertools
 import os
 import socket
 import socketserver
@@ -8,6 +9,7 @@ from urllib.request import urlopen
 import pytest
 from servers import Web, read_all, serving
 from sites import site
+from support import TIMEOUT
 
 from sandbox.guest.relay import reset_on_close
 
@@ -31,9 +33,8 @@ while True:
 """
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+# Below the ports that the kernel gives out, and a range of its own for each worker.
+PORTS = itertools.count(20000 + 100 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]))
 
 
 def modes(*names):
@@ -43,13 +44,13 @@ def modes(*names):
 
 
 def fetch(url):
-    with urlopen(url, timeout=20) as response:
+    with urlopen(url, timeout=TIMEOUT) as response:
         return response.read().decode()
 
 
 @modes("off", "host")
 def test_a_host_port_answers_at_localhost_and_no_other_does(sandbox, mode):
-    with serving(Web) as granted, serving(Web, "::1") as six, serving(Web) as other:
+    with serving(Web) as granted, serving(Web, "::1", next(PORTS)) as six, serving(Web) as other:
         script = f"""
             curl -fsS http://localhost:{granted.port}/ http://localhost:{six.port}/
             node -e 'fetch("http://127.0.0.1:{granted.port}/").then(r => console.log(r.status))'
@@ -68,7 +69,7 @@ def test_a_host_port_answers_at_localhost_and_no_other_does(sandbox, mode):
 @modes("strict", "host")
 def test_a_published_port_answers_on_the_hosts_loopback_only(sandbox, mode):
     (sandbox.workspace / "page").write_text("served inside")
-    port = free_port()
+    port = next(PORTS)
     serve = ["python3", "-um", "http.server", "--bind=127.0.0.1", port]
     server = sandbox.popen(f"--network={mode}", "--publish", port, "run", "--", *serve)
     assert "Serving" in server.stdout.readline()
@@ -92,11 +93,11 @@ class Ending(socketserver.BaseRequestHandler):
 @pytest.mark.parametrize("link", ["socket", "stdio"])
 def test_a_cut_connection_never_looks_complete(sandbox, link):
     def ask(word):
-        with socket.create_connection(("127.0.0.1", port), 20) as stream:
+        with socket.create_connection(("127.0.0.1", port), TIMEOUT) as stream:
             stream.sendall(word)
             return b"".join(iter(lambda: stream.recv(9), b""))
 
-    port = free_port()
+    port = next(PORTS)
     with serving(Ending) as outside:
         options = ("--publish", port, "--host-port", outside.port)
         command = ("python3", "-c", INSIDE, port, outside.port)

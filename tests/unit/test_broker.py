@@ -31,6 +31,7 @@ class Provider(BaseHTTPRequestHandler):
 
     def do_POST(self):
         self.server.seen.append((self.path, self.headers, self.client_address))
+        self.server.thread = threading.current_thread()
         act = self.headers["X-Act"]
         if act == "stream":
             self.server.seen.append(self.rfile.read(5))
@@ -154,9 +155,8 @@ def test_a_body_has_one_length(connect):
 def test_the_providers_connection_is_reused_until_it_closes(connect):
     provider, client = connect()
     ask(client)
-    threads = threading.active_count()
     ask(client, headers=TOKEN | {"X-Hang-Up": "1"})
-    wait_until(lambda: threading.active_count() < threads)
+    wait_until(lambda: not provider.thread.is_alive())
     assert ask(client)[0] == 200
     first, second, third = (port for _, _, port in provider.seen)
     assert first == second != third

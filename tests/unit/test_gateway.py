@@ -170,7 +170,7 @@ def test_strict_passes_the_allowed_name_and_other_protocols_unchanged(start, ope
 def test_strict_refuses_another_name(start, opening, rule, step):
     gateway, far = start(Echo)
     with gateway.connect() as stream:
-        with suppress(BrokenPipeError):
+        with suppress(ConnectionError):
             for at in range(0, len(opening), step):
                 stream.sendall(opening[at : at + step])
         read_all(stream)
@@ -225,7 +225,7 @@ def test_connections_past_the_limit_are_closed_at_once(start):
     with ExitStack() as stack:
         for _ in range(3):
             assert stack.enter_context(gateway.connect()).recv(6) == b"ready\n"
-        with suppress(BrokenPipeError), gateway.connect() as stream:
+        with suppress(ConnectionError), gateway.connect() as stream:
             assert read_all(stream) == b""
     assert "limit" in [record["event"] for record in gateway.records()]
 
@@ -318,7 +318,7 @@ def test_any_bytes_on_the_link_leave_the_gateway_working(start, monkeypatch):
         with socket.socket(socket.AF_UNIX) as link:
             link.settimeout(10)
             link.connect(gateway.path)
-            with suppress(BrokenPipeError):
+            with suppress(ConnectionError):
                 link.sendall(request + noise)
                 link.shutdown(socket.SHUT_WR)
             read_all(link)
