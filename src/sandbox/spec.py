@@ -55,6 +55,7 @@ class Engine(NamedTuple):
     cgroups: str = ""
     socket: str = ""  # its API socket, for `share.engine_socket`
     image_index: str = ""  # a file that changes with any image, if we can see one
+    client: str = ""  # the version of Docker's client, if it is recent enough to say
 
 
 class Repo(NamedTuple):

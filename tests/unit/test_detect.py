@@ -109,6 +109,12 @@ def test_docker_has_the_socket_of_its_context(machine):
     assert (engine.socket, engine.limits) == ("/run/user/1234/docker.sock", LIMITS)
 
 
+def test_dockers_client_has_a_version_of_its_own(machine):
+    machine.docker()
+    engine = machine.detect()
+    assert (engine.client, engine.version[:5]) == ("28.2.2", "20.10")
+
+
 def test_rootless_docker_without_systemd_holds_no_limit(machine):
     machine.docker(SecurityOptions=["name=rootless"], CgroupDriver="none")
     engine = machine.detect()

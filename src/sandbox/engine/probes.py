@@ -96,6 +96,7 @@ def read_docker(program: str, info: Mapping[str, Any], address: str, host: Host)
         storage=info["Driver"],
         cgroups=f"v{info.get('CgroupVersion', 1)}",
         socket=address.removeprefix("unix://"),
+        client=info["ClientInfo"].get("Version", ""),
     )
 
 
