@@ -1,9 +1,12 @@
 """What an engine would let through, by default or by its own settings."""
 
+import json
 import os
 from pathlib import Path
 
 import pytest
+
+from sandbox.engine.detect import numbers
 
 CLONE = """
 import ctypes, os, threading
@@ -47,11 +50,15 @@ def test_podmans_settings_share_nothing_more(sandbox):
     (settings / "mounts.conf").write_text(f"{sandbox.home}/secrets:/run/secrets\n")
     earlier = Path(os.environ.get("CONTAINERS_CONF", os.devnull)).read_text()
     (settings / "ours.conf").write_text(
-        f'{earlier}[containers]\nenv = ["READ=yes"]\nenv_host = true\ninit = true\n'
+        f'{earlier}[containers]\ntz = "Asia/Tokyo"\nenv_host = true\ninit = true\n'
         'pidns = "host"\nipcns = "host"\nutsns = "host"\n'
     )
     sandbox.env |= {"CONTAINERS_CONF": str(settings / "ours.conf"), "SECRET": "hunter2"}
-    script = 'echo "$READ$SECRET" /run/secrets/*; cat /proc/1/comm; readlink /proc/self/ns/ipc'
+    if numbers(json.loads(sandbox("plan", "--json").stdout)["engine"]) >= (4, 9):
+        with open(settings / "ours.conf", "a") as file:
+            file.write('env = ["SECRET=listed", {append = true}]\n')
+            file.write(f'volumes = ["{sandbox.home}/secrets:/run/secrets/volume"]\n')
+    script = 'date "+%Z$SECRET"; echo /run/secrets/*; cat /proc/1/comm; readlink /proc/self/ns/ipc'
     *lines, ipc = sandbox.sh(script).splitlines()
-    assert lines == ["yes /run/secrets/*", "sandbox-guest"]
+    assert lines == ["JST", "/run/secrets/*", "sandbox-guest"]  # so the file was read
     assert ipc != os.readlink("/proc/self/ns/ipc")

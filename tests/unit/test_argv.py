@@ -8,6 +8,7 @@ from machines import DOCKER, HOST, LIMITS, PODMAN
 
 from sandbox.engine import apple
 from sandbox.engine.argv import mount_option, render
+from sandbox.engine.image import DATA
 from sandbox.errors import SandboxError
 from sandbox.plan.env import identity
 from sandbox.spec import INSIDE_FILES, Engine, File, Mount, Plan
@@ -46,16 +47,17 @@ REST = """--memory=10g --pids-limit=4096 --network=none --hostname=sandbox
     --sysctl=net.ipv4.ip_unprivileged_port_start=0 --mount=type=bind,source=/w,target=/w
     --mount=type=bind,"source=/a,b",target=/c,readonly"""
 TAIL = "--shm-size=1g --workdir=/ --entrypoint=python3 img -I -S /.sandbox/guest"
+MODULE = f"--module={DATA}/containers.conf"
 OLD, NEW = "bind-nonrecursive", "bind-recursive=disabled"
 
 
 @pytest.mark.parametrize(
     ("plan", "engine", "expected"),
     [
-        (PLAN, PODMAN, f"{LOCAL} {PODMANS} {NOT_THE_HOSTS} {KEEP_ID} {REST},{OLD}"),
+        (PLAN, PODMAN, f"{MODULE} {LOCAL} {PODMANS} {NOT_THE_HOSTS} {KEEP_ID} {REST},{OLD}"),
         (
             PLAN,
-            PODMAN._replace(rootless=False),
+            PODMAN._replace(rootless=False, version="4.3.1"),
             f"""{LOCAL} {PODMANS} {NOT_THE_HOSTS} --userns=host
             --ulimit=nofile=20:20 --ulimit=nproc=30:30 {REST},{OLD}""",
         ),
@@ -66,10 +68,14 @@ OLD, NEW = "bind-nonrecursive", "bind-recursive=disabled"
             f"{IN_A_VM} {PODMANS} --userns=host {REST},{OLD}",
         ),
         (PLAN, DOCKER, f"{LOCAL} {DOCKERS} {REST},{NEW}"),
-        (PLAN, DOCKER._replace(version="24.0.9"), f"{LOCAL} {DOCKERS} {REST},{OLD}"),
+        (PLAN, DOCKER._replace(client="24.0.9"), f"{LOCAL} {DOCKERS} {REST},{OLD}"),
+        (PLAN, DOCKER._replace(version="24.0.9"), f"{LOCAL} {DOCKERS} {REST},{NEW}"),
         (STDIO, DOCKER._replace(remote=True), f"{IN_A_VM} {DOCKERS} {REST},{NEW}"),
     ],
-    ids=["podman", "rootful", "machine", "rootful-machine", "docker", "docker-24", "desktop"],
+    ids=[
+        *("podman", "rootful-4.3", "machine", "rootful-machine"),
+        *("docker", "old-client", "old-daemon", "desktop"),
+    ],
 )
 def test_the_whole_command(plan, engine, expected):
     """None relabels a file, and none for a VM mounts a socket."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from sandbox.engine import apple
-from sandbox.engine.detect import version_of
+from sandbox.engine.detect import numbers
+from sandbox.engine.image import DATA
 from sandbox.guest.wire import LINK_DIR
 from sandbox.spec import INSIDE, Engine, Host, Mount, Plan
 
@@ -22,6 +23,7 @@ LIMIT_FLAGS = {"memory": "--memory", "cpus": "--cpus", "pids": "--pids-limit"}
 def render(plan: Plan, engine: Engine, host: Host) -> list[str]:
     return [
         engine.program,
+        *([f"--module={DATA / 'containers.conf'}"] if takes_modules(engine) else []),
         "run",
         "--rm",
         f"--name={plan.name}",
@@ -34,6 +36,10 @@ def render(plan: Plan, engine: Engine, host: Host) -> list[str]:
         plan.image,
         *GUEST,
     ]
+
+
+def takes_modules(engine: Engine) -> bool:
+    return engine.kind == "podman" and not engine.remote and numbers(engine.version) >= (4, 9)
 
 
 def options(plan: Plan, engine: Engine, host: Host) -> list[str]:
@@ -107,7 +113,7 @@ def mount_option(mount: Mount, engine: Engine) -> str:
 
     fields = ["type=bind", f"source={mount.source}", f"target={mount.target}"]
     if not mount.writable:  # a file system mounted below it would come along, still writable
-        renamed = engine.kind == "docker" and version_of(engine) >= (25,)
+        renamed = numbers(engine.client) >= (25,)  # it is the client that reads these names
         fields += ["readonly", "bind-recursive=disabled" if renamed else "bind-nonrecursive"]
     record = io.StringIO()
     csv.writer(record, lineterminator="").writerow(fields)

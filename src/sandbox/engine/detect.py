@@ -83,7 +83,7 @@ def first_working(host: Host, programs: Mapping[str, str]) -> Engine:
 
 
 def recent_enough(engine: Engine) -> Engine:
-    if version_of(engine) < OLDEST[engine.kind]:
+    if numbers(engine.version) < OLDEST[engine.kind]:
         oldest = ".".join(map(str, OLDEST[engine.kind]))
         raise SandboxError(
             f"version {printable(engine.version)} is too old", f"Upgrade it to {oldest} or later."
@@ -91,8 +91,8 @@ def recent_enough(engine: Engine) -> Engine:
     return engine
 
 
-def version_of(engine: Engine) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"[0-9]+", engine.version)[:3]))
+def numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"[0-9]+", version)[:3]))
 
 
 def memory(host: Host) -> Path:
