@@ -19,14 +19,8 @@ def sandbox(sandbox, request):
     return sandbox
 
 
-@pytest.fixture
-def used(sandbox):
-    """For tests of all that stderr holds: a first snapshot that is slow says so there."""
-    sandbox("run", "true")
-
-
 @pytest.mark.rootful
-def test_binary_pipes_and_exit_status(sandbox, used):
+def test_binary_pipes_and_exit_status(sandbox):
     data = random.Random(0).randbytes(8 << 20)
     script = "cat /dev/stdin; echo oops > /dev/stderr; exit 7"
     result = sandbox("run", "sh", "-c", script, input=data, text=False, check=False)
@@ -35,7 +29,7 @@ def test_binary_pipes_and_exit_status(sandbox, used):
         assert sandbox("run", *argv, check=False).returncode == status
 
 
-def test_output_keeps_its_order_and_is_never_lost_quietly(sandbox, used):
+def test_output_keeps_its_order_and_is_never_lost_quietly(sandbox):
     script = "for n in 1 2 3; do echo out$n; echo err$n >&2; done"
     merged = sandbox.popen("run", "sh", "-c", script, stderr=subprocess.STDOUT).stdout.read()
     assert merged.split() == ["out1", "err1", "out2", "err2", "out3", "err3"]
@@ -44,7 +38,7 @@ def test_output_keeps_its_order_and_is_never_lost_quietly(sandbox, used):
     assert process.wait(TIMEOUT) == 125 and "No space" in process.stderr.read()
 
 
-def test_a_reader_that_leaves_ends_the_writer_and_unread_input_is_no_obstacle(sandbox, used):
+def test_a_reader_that_leaves_ends_the_writer_and_unread_input_is_no_obstacle(sandbox):
     with subprocess.Popen(["yes"], stdout=subprocess.PIPE) as endless:
         process = sandbox.popen("run", "yes", stdin=endless.stdout)
         assert process.stdout.readline() == "y\n"

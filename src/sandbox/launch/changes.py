@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -94,7 +95,7 @@ def _begin(launch: Launch, history: History, holding: ExitStack) -> Record:
 @contextmanager
 def _explained(box: Box, *, first: bool) -> Iterator[None]:
     timer = threading.Timer(_PATIENCE, box.say, ["taking the first snapshot; later ones are quick"])
-    if first:
+    if first and os.isatty(2):  # what a script captures must not depend on the machine's speed
         timer.start()
     try:
         yield
