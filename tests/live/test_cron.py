@@ -33,7 +33,7 @@ def test_ticks_are_ordinary_runs_that_the_agent_cannot_reschedule(sandbox, model
     assert "answer" in sandbox("cron", "status").stdout
     assert "1 schedule" in sandbox("stop").stderr
     assert not json.loads(sandbox("cron", "status", "--json").stdout)["running"]
-    wait_until(lambda: not containers(sandbox))  # the last tick's keeper removes its own
+    assert not containers(sandbox)
 
 
 def test_a_slow_job_skips_ticks_and_times_out_in_its_own_checkout(sandbox, model):

@@ -28,10 +28,11 @@ def stop(host: Host, config: Config, workspace: Workspace | None) -> int:
     """End a workspace's sandboxes, or with None all of them. Returns how many there were."""
     records = [
         record
-        for record in registry.running(host.dirs)
+        for record in registry.with_keeper(host.dirs)
         if not workspace
         or (record.root == workspace.root and workspace.isolated in (None, record.isolated))
     ]
+    running = sum(registry.is_running(record.run.dir) for record in records)
     end(records)
     with suppress(SandboxError):  # with no engine there is nothing left to remove
         engine = detect(host, config)
@@ -39,7 +40,7 @@ def stop(host: Host, config: Config, workspace: Workspace | None) -> int:
             calls.remove(engine, name)
     if workspace:
         mountpoints.release(workspace, host.dirs)
-    return len(records)
+    return running
 
 
 def stop_schedules(host: Host, workspace: Workspace | None) -> int:

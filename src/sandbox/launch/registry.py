@@ -59,10 +59,14 @@ def running(dirs: Dirs) -> list[Record]:
     return sorted(filter(None, records), key=lambda record: record.started)
 
 
+def with_keeper(dirs: Dirs) -> list[Record]:
+    """Those that run, and those that have ended while their container is not yet gone."""
+    return [record for path in directories(dirs) if has_keeper(path) and (record := load(path))]
+
+
 def mounting(dirs: Dirs) -> Iterator[Record]:
     """Those that run, and those that were called off while the engine is still starting them."""
-    paths = (p for p in directories(dirs) if has_keeper(p) and not (p / "vacated").exists())
-    return filter(None, map(load, paths))
+    return (record for record in with_keeper(dirs) if not (record.run.dir / "vacated").exists())
 
 
 def mark_vacated(run: Run) -> None:
