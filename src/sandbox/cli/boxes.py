@@ -52,10 +52,10 @@ def stop(options: Options, everywhere: bool) -> None:
 
     Files, conversations and commits are kept."""
     host, workspace = (settings.locate_if_any if everywhere else settings.locate)(options)
-    workspace = None if everywhere else workspace
     config = Config()
     with suppress(SandboxError):  # a broken config file must not keep a sandbox running
-        config = settings.anywhere(options)[1]
+        config = settings.all_layers(host, workspace, options).config()
+    workspace = None if everywhere else workspace
     plans = lifecycle.stop_schedules(host, workspace)
     boxes = lifecycle.stop(host, config, workspace)
     stopped = [count(boxes, "sandbox", "sandboxes")] if boxes else []
@@ -143,15 +143,10 @@ def rm(options: Options, force: bool) -> None:
 def clear_session(options: Options) -> None:
     """Delete this workspace's conversations, of every agent or of --agent. Settings stay."""
     from sandbox import agents, nofollow
-    from sandbox.config.values import one_of
 
     host, workspace = settings.locate(options)
     lifecycle.require_stopped(host, workspace)
-    try:
-        names = [one_of(agents.names())(options.agent)] if options.agent else agents.names()
-    except ValueError as advice:
-        raise SandboxError(f"There is no agent {printable(options.agent)}.", str(advice)) from None
-    for name in names:
+    for name in [options.agent] if options.agent else agents.names():
         for pattern in agents.get(name).conversations:
             for path in list(workspace.home.glob(pattern)):
                 nofollow.remove(workspace.home, path.relative_to(workspace.home))
