@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from engines import refusal
+from repositories import commit
 from support import wait_until
 from trees_on_disk import picture, populate
 
@@ -139,3 +140,52 @@ def test_an_isolated_checkout_has_its_own_history(sandbox):
     sandbox("--isolated", "one", "undo", "--yes")
     assert sandbox.sh("ls; git status --short", "--isolated", "one") == "README.md\n"
     assert picture(sandbox.workspace) == before
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("options", [(), ("--isolated", "a")])
+def test_undo_takes_back_commits_and_a_second_one_restores_them(sandbox, options):
+    sandbox.init_repo()
+    state = "git branch --show-current; git log --format=%s; git status --short"
+    sandbox.sh("echo 1 > kept; git add kept; git commit -qm Kept", *options)
+    before = sandbox.sh(state, *options)
+    sandbox.sh("git rm -q kept; git commit -qm Bad; echo 2 > staged; git add staged", *options)
+    assert "git goes back too, to main at" in sandbox(*options, "undo", "--yes").stderr
+    assert sandbox.sh(state, *options) == before == "main\nKept\nFirst commit\n"
+    sandbox(*options, "undo", "--yes")
+    assert sandbox.sh(state, *options) == "main\nBad\nKept\nFirst commit\n?? staged\n"
+    sandbox(*options, "undo", "--yes")
+    sandbox(*options, "pull")
+    assert sandbox.git("log", "--all", "--format=%s").split("\n") == ["Kept", "First commit", ""]
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("command", ["merge", "rebase", "cherry-pick", "switch"])
+def test_what_an_undone_run_began_in_git_is_not_in_the_next_commit(sandbox, command):
+    sandbox.init_repo()
+    sandbox.git("switch", "-qc", "other")
+    commit(sandbox, "README.md", "theirs\n")
+    sandbox.git("switch", "-q", "main")
+    commit(sandbox, "README.md", "ours\n")
+    start = sandbox.git("rev-parse", "HEAD").strip()
+    run(sandbox, f"git {command} other; true")
+    assert "theirs" in (sandbox.workspace / "README.md").read_text()
+    sandbox("undo", "--yes")
+    sandbox.sh("touch new; git add new; git commit -qam New")
+    sandbox("pull")
+    assert sandbox.git("show", "--format=%P", "--name-only", "main").split() == [start, "new"]
+    assert sandbox.git("status", "--porcelain") == ""
+
+
+@pytest.mark.one_engine
+def test_undo_leaves_the_commits_that_were_pulled_and_those_of_later_runs(sandbox):
+    sandbox.init_repo()
+    for name in ("one", "two"):
+        sandbox.sh(f"touch {name}; git add {name}; git commit -qm {name}")
+    sandbox("undo", "--yes", "--run", 1)
+    sandbox("pull")
+    sandbox.sh("touch three; git add three; git commit -qm three")
+    sandbox("pull")
+    sandbox("undo", "--yes")
+    assert sandbox.sh("git log -3 --format=%s").split() == ["three", "two", "one"]
+    assert sandbox.git("status", "--porcelain") == " D one\n D three\n"

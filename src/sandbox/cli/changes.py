@@ -39,7 +39,7 @@ run_option = click.option(
 
 
 @click.command()
-@click.argument("paths", nargs=-1)
+@click.argument("paths", nargs=-1, type=click.Path(readable=False))
 @click.option("--stat", is_flag=True, help="One line for each file, with its counts of lines.")
 @click.option("--name-only", is_flag=True, help="Only the paths.")
 @click.option("--raw", is_flag=True, help="Do not spell out control characters.")
@@ -109,7 +109,7 @@ def diff(
 @run_option
 @click.pass_obj
 def undo(options: Options, yes: bool, number: int | None) -> int:
-    """Take back the last run's changes to files. A second undo brings them back.
+    """Take back the last run's changes and unpulled commits. A second undo brings them back.
 
     It lists them and asks first. With --dry-run it only lists them.
     """
@@ -132,6 +132,10 @@ def undo(options: Options, yes: bool, number: int | None) -> int:
     if not work.steps:
         say("nothing to take back")
         return 0
+    for mark in work.heads.values():
+        branch, commit = mark["sandbox"]
+        place = " at ".join(filter(None, (branch.removeprefix("refs/heads/"), commit[:7])))
+        say(f"the sandbox's git goes back too, to {printable(place)}")
     if options.dry_run or not (yes or _confirmed(work.run)):
         return 0 if options.dry_run else 1
     with history.locked():

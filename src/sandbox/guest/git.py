@@ -40,7 +40,7 @@ def serve(stream: socket.socket, request: dict[str, Any], setup: dict[str, Any])
 
 def _do(repo: Private, job: dict[str, Any], index: dict[str, tuple[bytes, int]]) -> dict[str, Any]:
     if job["do"] == "sync":
-        return {"saved": git_sync.sync(repo, job["host"], index, job["isolated"])}
+        return {"saved": git_sync.sync(repo, job["host"], index, job["isolated"], job["rewind"])}
     if job["do"] == "report":
         return git_work.report(repo, job["copied"])
     if job["do"] == "merge":

@@ -25,9 +25,21 @@ SPARSE = "info/sparse-checkout"
 MAX_LOOKUPS = 5000
 
 
-def sync(repo: Private, host: dict[str, Any], index: Index, isolated: bool) -> list[str]:
-    """Returns the refs under which it saved commits."""
+def sync(
+    repo: Private,
+    host: dict[str, Any],
+    index: Index,
+    isolated: bool,
+    rewind: dict[str, list[str]] | None,
+) -> list[str]:
+    """Returns the refs under which it saved commits. `rewind` is given after an undo."""
     seed(repo, host, index)
+    undone = rewind is not None
+    if undone:
+        _quit(repo)
+        if rewind:
+            _put_head(repo, *rewind["sandbox"])
+        repo.git("reset", "--quiet")
     base = repo.base()
     mine, head = repo.refs(), repo.head()
     before = base["head"] or ["", ""]
@@ -49,9 +61,7 @@ def sync(repo: Private, host: dict[str, Any], index: Index, isolated: bool) -> l
         cut["HEAD"] = head[1]
     saved = _save(repo, mine, cut, base, host)
     if follow:
-        for marker, command in OPERATIONS.items():
-            if repo.has(marker):
-                repo.git(command, "--quit")  # keeps an autostash as a stash
+        _quit(repo)
     _update(repo, [f"delete {ref} {mine[ref]}" for ref, oid in moves.items() if not oid])
     _update(repo, [f"update {ref} {oid} {mine.get(ref, '')}" for ref, oid in moves.items() if oid])
     for name, target in host["links"].items():
@@ -60,21 +70,38 @@ def sync(repo: Private, host: dict[str, Any], index: Index, isolated: bool) -> l
     if follow:
         take_head(repo, host)
     # The host's index would undo commits that only the sandbox has.
-    restage = follow or (not isolated and host["staged"] != base["staged"] and head == host["head"])
+    stale = undone or host["staged"] != base["staged"]
+    restage = follow or (not isolated and stale and head == host["head"])
     if restage:
         take_index(repo, host, index)
     if isolated:  # its files were laid out by the patterns that it started with
         host["files"][SPARSE] = base["files"].get(SPARSE)
         host["config"] = {k: v for k, v in host["config"].items() if "sparse" not in k}
         host["config"] |= {k: v for k, v in base["config"].items() if "sparse" in k}
-    else:
-        _freeze(repo, host, [] if restage else base["frozen"])
+        host["frozen"] = sorted({*host["frozen"], *base["frozen"]})  # what it lacks stays away
+    _freeze(repo, host, [] if restage or undone else base["frozen"])
     _take_files(repo, host["files"], base["files"])
     _take_config(repo, host["config"], base["config"])
     taken = {key: host[key] for key in ("head", "staged", "refs", "config", "files", "frozen")}
     pulled = sorted({*base["pulled"], *host["held"]})
     repo.set_base({**taken, "held": host["held"], "pulled": pulled})
     return saved
+
+
+def _quit(repo: Private) -> None:
+    for marker, command in OPERATIONS.items():
+        if repo.has(marker):
+            repo.git(command, "--quit")  # keeps an autostash as a stash
+
+
+def _put_head(repo: Private, branch: str, commit: str) -> None:
+    """The user has undone the commits that this cuts loose, so only the reflog keeps them."""
+    if commit and not repo.commit(commit):
+        return
+    update = ("update-ref", "--no-deref", "-m", "undo")
+    repo.git(*update, *([branch or "HEAD", commit] if commit else ["-d", branch]))
+    if branch:
+        repo.git("symbolic-ref", "-m", "undo", "HEAD", branch)
 
 
 def _ahead(repo: Private, mine: str, theirs: str, base: str) -> bool:
@@ -151,8 +178,9 @@ def _freeze(repo: Private, host: dict[str, Any], before: list[str]) -> None:
             if paths:  # git skips what it cannot mark, such as a file in conflict
                 repo.run("update-index", flag, "-z", "--stdin", stdin="\0".join(paths) + "\0")
     if files or _on_a_branch(repo, host):
-        patterns = host["files"][SPARSE] or "/*"
-        host["files"][SPARSE] = lines([patterns, *(f"!{pattern(p)}" for p in host["frozen"])])
+        ours = [f"!{pattern(path)}" for path in host["frozen"]]
+        theirs = (host["files"][SPARSE] or "/*").splitlines()
+        host["files"][SPARSE] = lines([*(row for row in theirs if row not in ours), *ours])
         host["config"] |= {
             "core.sparsecheckout": ["true"],
             "core.sparsecheckoutcone": ["false"],

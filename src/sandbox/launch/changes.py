@@ -15,7 +15,7 @@ from sandbox.workspace import guards, nested
 from sandbox.workspace.discover import command
 from sandbox.workspace.git.hostview import HostView
 from sandbox.workspace.patterns import below
-from sandbox.workspace.undo import snapshot, uncovered
+from sandbox.workspace.undo import heads, snapshot, uncovered
 from sandbox.workspace.undo.history import History, Record
 
 if TYPE_CHECKING:
@@ -89,6 +89,7 @@ def _begin(launch: Launch, history: History, holding: ExitStack) -> Record:
         safe=sorted(safe),
         risks=risks,
         uncovered=uncovered.hold(workspace.tree, [*private, *large], holding),
+        heads=heads.marks(workspace),
     )
 
 

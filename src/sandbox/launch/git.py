@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from sandbox import store
@@ -33,7 +34,7 @@ def prepare(launch: Launch) -> None:
         from sandbox.workspace.git import isolate
 
         omitted = {*(place.path for place in facts.guards.hidden), *facts.guards.private}
-        with locked(workspace):
+        with gitwork.locked(workspace):
             if not workspace.tree.exists():
                 isolate.create(workspace, facts.git.checkouts, lambda path: under(path, omitted))
     for checkout in _private(launch):
@@ -50,7 +51,7 @@ def session(box: Box, notes: list[str]) -> Iterator[None]:
     if not checkouts:
         yield
         return
-    with locked(workspace):
+    with gitwork.locked(workspace):
         before = gitwork.load(workspace)
         if behind := [c for c in checkouts if not _in_step(launch, c, before.get(c.key, {}))]:
             from sandbox.launch import git_link
@@ -70,7 +71,7 @@ def note_nested(launch: Launch, *, starting: bool) -> None:
     facts, workspace = launch.facts, launch.facts.workspace
     if workspace.isolated or not facts.guards.survey or not (starting or workspace.slot.exists()):
         return
-    with locked(workspace):
+    with gitwork.locked(workspace):
         others = registry.running(facts.host.dirs)
         running = starting or any(record.slot == workspace.slot for record in others)
         unseen = {*git_paths(workspace), *facts.guards.private}
@@ -100,26 +101,24 @@ def unpulled(scope: Scope) -> str:
         return gitwork.describe(map(gitwork.unpulled, entries.values()))
 
 
-def locked(workspace: Workspace) -> AbstractContextManager[bool]:
-    return store.locked(workspace.slot / "git/lock")
-
-
 def frozen(launch: Launch, checkout: Checkout) -> list[str]:
     """The paths in a checkout that are read-only inside, or show something else than the tree."""
     facts = launch.facts
     top, tree = facts.workspace.root / checkout.path, facts.workspace.tree / checkout.path
     modules = {below(top, facts.workspace.root / each.path) for each in facts.git.checkouts}
     modules |= {below(top, path) for path in facts.git.unfilled}
-    return [
+    paths = [
         path
         for mount in launch.plan.mounts
         if (path := below(top, mount.target))
-        and ".git" not in path.split("/")
-        and not under(path, modules)
         and (
             mount.source != tree / path or not (mount.writable or launch.config.workspace.read_only)
         )
     ]
+    if facts.workspace.isolated:  # its copy lacks these, which must not pass for a deletion
+        hidden = (below(top, facts.workspace.root / place.path) for place in facts.guards.hidden)
+        paths += (path for path in hidden if path and not os.path.lexists(tree / path))
+    return [path for path in paths if ".git" not in path.split("/") and not under(path, modules)]
 
 
 def wanted(launch: Launch, checkout: Checkout) -> str:
@@ -144,7 +143,7 @@ def _summary(box: Box, checkouts: tuple[Checkout, ...], before: Entries) -> list
     notes = []
     if not workspace.slot.exists():  # removed while the command ran
         return []
-    with locked(workspace):
+    with gitwork.locked(workspace):
         entries = gitwork.load(workspace)
         moved = [
             each

@@ -65,7 +65,7 @@ def in_step(
     from sandbox.launch.prepare import prepare
 
     launch = prepare(scope._replace(config=scope.config._replace(git="private")))
-    with session.opened(launch, say, kept_only=False) as box, git.locked(scope.workspace):
+    with session.opened(launch, say, kept_only=False) as box, gitwork.locked(scope.workspace):
         entries = gitwork.load(scope.workspace)
         problems = sync(box._replace(say=lambda text: None), launch.facts.git.checkouts, entries)
         if problems:
@@ -112,7 +112,7 @@ def survey(
             if busy := gitstate.operation(checkout.repo):
                 notes.append(f"{label(checkout)}your {busy} is still in progress on the host")
             elif not gitstamps.hold(earlier.get("host")) and (
-                gitstate.head(checkout.repo)[0] not in (earlier.get("branch"), work.head[0])
+                gitstate.head(checkout.repo)[0] not in (*earlier.get("head", ())[:1], work.head[0])
             ):
                 notes.append(
                     f"{label(checkout)}you switched branches during the run, so its commits may "
@@ -140,10 +140,12 @@ def _sync(box: Box, stream: socket.socket, checkout: Checkout, entry: dict[str, 
     index = gitstate.index(checkout.repo)
     gitkeep.top_up(workspace, checkout)
     times = {name: mtime for name, (_, mtime) in index.items()}
-    send(box, stream, checkout, "sync", host=state, index=times, isolated=bool(workspace.isolated))
+    how = {"isolated": bool(workspace.isolated), "rewind": entry.get("rewind")}
+    send(box, stream, checkout, "sync", host=state, index=times, **how)
     for content, _ in index.values():
         stream.sendall(wire.frame(wire.STDIN, content))
     saved = answer(stream).get("saved")
+    entry.pop("rewind", None)
     if saved and isinstance(saved, list):
         box.say(
             f"{label(checkout)}your branch moved and the sandbox follows; its own commits wait for "
@@ -154,7 +156,7 @@ def _sync(box: Box, stream: socket.socket, checkout: Checkout, entry: dict[str, 
     if idle and gitkeep.trim(workspace, checkout):
         send(box, stream, checkout, "forget")
         answer(stream)
-    entry |= {"host": stamps, "branch": state["head"][0], "wanted": git.wanted(launch, checkout)}
+    entry |= {"host": stamps, "head": state["head"], "wanted": git.wanted(launch, checkout)}
 
 
 def _report(

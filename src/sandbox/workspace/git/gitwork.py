@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -79,6 +80,10 @@ def load(workspace: Workspace) -> dict[str, dict[str, Any]]:
 
 def save(workspace: Workspace, entries: dict[str, dict[str, Any]]) -> None:
     store.save(workspace.slot / "git/record.json", {"checkouts": entries})
+
+
+def locked(workspace: Workspace) -> AbstractContextManager[bool]:
+    return store.locked(workspace.slot / "git/lock")
 
 
 def unpulled(entry: dict[str, Any]) -> Work:

@@ -25,6 +25,7 @@ from sandbox.workspace.git.hostview import HostView
 from sandbox.workspace.patterns import matches
 from sandbox.workspace.survey import Survey
 from sandbox.workspace.undo import snapshot, summary, uncovered
+from sandbox.workspace.undo.heads import Marks
 from sandbox.workspace.undo.ignores import Ignores
 from sandbox.workspace.undo.objects import Change, Entry, Objects
 from sandbox.workspace.undo.snapshot import Snapshot
@@ -47,6 +48,7 @@ class Record(NamedTuple):
     risks: dict[str, list[str]] | None = None  # of nested repositories, if they are to be checked
     uncovered: dict[str, int] = {}  # noqa: RUF012 (inode numbers)
     moved: dict[str, str] = {}  # noqa: RUF012 (where those went, and where they were)
+    heads: Marks = {}  # noqa: RUF012 (at the start)
     undoes: int = 0  # for an undo, the number of the run that it took back
     after: Entry | None = None
     ended: float = 0

@@ -18,6 +18,7 @@ from typing import NamedTuple
 from sandbox.text import printable
 from sandbox.workspace import access
 from sandbox.workspace.patterns import lineage, parent, under
+from sandbox.workspace.undo import heads
 from sandbox.workspace.undo.history import History, Record
 from sandbox.workspace.undo.objects import Change, Entry, Objects, alike, is_dir
 from sandbox.workspace.undo.snapshot import Snapshot
@@ -34,6 +35,7 @@ class Undo(NamedTuple):
     steps: list[Change]  # from now to before
     left: dict[str, str]  # paths that stay as they are, and why
     resuming: bool
+    heads: heads.Marks  # where the sandbox's git goes back to
 
 
 def plan(history: History, run: Record, *, resuming: bool = False) -> Undo:
@@ -92,13 +94,17 @@ def plan(history: History, run: Record, *, resuming: bool = False) -> Undo:
         for path, why in left.items()
         if not under(parent(path), left) and not history.is_cache(path)
     }
-    return Undo(run, present, steps, left, resuming)
+    # Behind a later run's work, commits stay.
+    latest = resuming or [run.number] == history.numbers()[:1]
+    goals_in_git = heads.movable(history.workspace, run.heads) if latest else {}
+    return Undo(run, present, steps, left, resuming, goals_in_git)
 
 
 def apply(history: History, undo: Undo) -> dict[str, str]:
     """Carry it out, as a run of its own. Returns the paths that need a word, with that word."""
     run, present = undo.run, undo.present
-    record = Record(present.top, time.time(), present.gaps, run.omit, run.rules, undoes=run.number)
+    record = Record(present.top, time.time(), present.gaps, run.omit, run.rules)
+    record = record._replace(heads=heads.marks(history.workspace), undoes=run.number)
     remarks: dict[str, str] = {}
 
     def each(steps: Iterable[Change], act: Callable[[int, str, Change], str | None]) -> None:
@@ -125,7 +131,10 @@ def apply(history: History, undo: Undo) -> dict[str, str]:
         )
         if undo.steps and not undo.steps[0].path:
             access.set_mode(None, tree, run.before.mode)
-        history.close(file, None, interrupted=any(map(failed, remarks.values())))
+        unfinished = any(map(failed, remarks.values()))
+        if not unfinished:
+            heads.rewind(history.workspace, undo.heads)
+        history.close(file, None, interrupted=unfinished)
     return remarks
 
 
