@@ -81,6 +81,32 @@ def test_a_link_chooses_no_host_file(sandbox):
     assert "run or obey: AGENTS.md" in done.stderr
 
 
+def test_a_nested_clone_works_without_its_token(sandbox):
+    sandbox.init_repo()
+    for name in ("clone", "module"):
+        sandbox.git("clone", "-q", ".", name)
+        sandbox.git("-C", name, "remote", "set-url", "origin", "https://me:s3cret@example.test/a")
+    sandbox.git("add", "module")
+    script = """for name in clone module; do
+        git -C $name remote get-url origin; git -C $name commit -q --allow-empty -m Inside
+    done; grep -rl s3cret . || true"""
+    assert sandbox.sh(script) == "https://example.test/a\n" * 2
+    assert "s3cret" in (sandbox.workspace / "clone/.git/config").read_text()
+
+
+@pytest.mark.parametrize("options", [(), ("--isolated", "a")])
+def test_a_tracked_file_that_the_user_hides_is_neither_read_nor_committed(sandbox, options):
+    sandbox.init_repo()
+    populate(sandbox.workspace, {"secrets/README": "public\n", "prod.yml": "public\n"})
+    sandbox.git("add", ".")
+    sandbox.git("commit", "-qm", "Add them")
+    populate(sandbox.workspace, {"secrets/key": "s3cret\n", "prod.yml": "s3cret\n"})
+    sandbox.config(workspace={"hide": ["secrets", "prod.yml"]})
+    for name in ("one", "two"):
+        script = f"touch {name}; git add -A; git commit -qm Work; git show --name-only --format="
+        assert sandbox.sh(f"{script}; grep -rl s3cret . || true", *options) == f"{name}\n"
+
+
 def test_secrets_stay_hidden_whatever_a_run_does(sandbox):
     root = sandbox.workspace
     sandbox.init_repo()

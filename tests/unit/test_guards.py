@@ -73,7 +73,35 @@ def test_the_caches_follow_the_tree_the_index_and_the_patterns(project):
     project.git("add", "a")
     assert project.hidden() == []
     assert project.hidden(hide=("keys/*.pem",)) == ["keys/x.pem"]
-    assert project.hidden(hide=("keys",)) == ["keys"]
+    assert project.hidden(hide=("keys",)) == ["a/keys", "keys"]
+
+
+def test_the_users_own_patterns_hide_what_is_tracked_too(project):
+    populate(project.root, {"secrets/.gitkeep": "", "prod.yml": "", ".env": ""})
+    project.git("add", ".")
+    populate(project.root, {"secrets/key": "s3cret", "prod.yml": "s3cret"})
+    assert project.hidden(hide=(".env", "secrets", "prod.yml")) == ["prod.yml", "secrets"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "shown"),
+    [
+        ("url = https://me:s3cret@example.test/a.git", "url = https://example.test/a.git"),
+        (f"url = https://{'t' * 20}@example.test/a", "url = https://example.test/a"),
+        ("url = http://example.test/a?token=s3cret", "url = http://example.test/a"),
+        ('[url "https://me:s3cret@example.test/"]', '[url "https://example.test/"]'),
+        ("extraHeader = AUTHORIZATION: basic s3cret", ""),
+        ("url = https://me@example.test/a", None),
+        ("url = ssh://git@example.test/a", None),
+    ],
+)
+def test_a_nested_repository_is_shown_without_its_tokens(project, setting, shown):
+    populate(project.root, {"a/.git/HEAD": "", "a/.git/config": f"[x]\n{setting}\n[y]\n"})
+    expected = {} if shown is None else {"a/.git/config": f"[x]\n{shown}\n[y]\n"}
+    assert project.observe().scrubbed == expected
+    (project.root / "a/.git/HEAD").unlink()
+    assert project.observe().scrubbed == expected
+    assert project.hidden(hide=()) == []
 
 
 def test_only_the_hosts_index_says_what_is_tracked(project):

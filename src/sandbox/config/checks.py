@@ -62,6 +62,8 @@ def in_workspace(text: str) -> str:
     names = [name for name in text.removeprefix("!").split("/") if name not in ("", ".")]
     if text.removeprefix("!").startswith(("/", "~/")) or ".." in names or not names:
         raise ValueError("Use a path inside the workspace, relative to its top.")
+    if "," in text:  # it would match nothing, and so guard nothing
+        raise ValueError("List the patterns one by one, as in [a, b]. `?` matches a comma.")
     return sign + "/".join(names)
 
 

@@ -18,6 +18,7 @@ from sandbox.workspace.patterns import below, hides, join, lineage, matches, par
 from sandbox.workspace.survey import Survey
 
 HOOKS = "the host's git hooks"
+TOKENS = "a nested repository's tokens"
 
 # The signs that a directory of dependencies is about to be made: a manifest at the root, or a
 # lock file at any depth. The packages of a monorepo have manifests, but install beside its lock.
@@ -51,6 +52,7 @@ class GuardFacts(NamedTuple):
     private: tuple[str, ...] = ()
     vacant: tuple[Place, ...] = ()  # empty or missing, and host git would run what appeared there
     watched: tuple[str, ...] = ()  # every name by which the host reaches a protected path
+    scrubbed: Mapping[str, str] = {}  # what to show in place of some of the hidden files
     secrets: Mapping[str, str] = {}  # for `remember`
     survey: Survey | None = None
     view: HostView | None = None
@@ -81,6 +83,8 @@ def observe(host: Host, workspace: Workspace, config: Config) -> GuardFacts:
     secrets = dict(_secrets(workspace, view, found, closed, rules))
     hidden = [Place(p, stat.S_ISDIR(_mode(workspace, p)), "workspace.hide") for p in secrets]
     hidden += (Place(path, True, "cannot be searched for secrets") for path in closed if rules.hide)
+    scrubbed = dict(_nested_tokens(workspace, view, found, closed)) if rules.hide else {}
+    hidden += (Place(path, False, TOKENS) for path in scrubbed)
     hidden = _outermost(hidden, git_dirs)
     unseen = git_dirs | {place.path for place in hidden}
     private = [
@@ -120,7 +124,8 @@ def observe(host: Host, workspace: Workspace, config: Config) -> GuardFacts:
         private=tuple(private),
         vacant=tuple(_outermost(vacant, unseen | {place.path for place in protected})),
         watched=tuple(sorted(watched - {""})),
-        secrets=secrets,
+        scrubbed={place.path: scrubbed[place.path] for place in hidden if place.path in scrubbed},
+        secrets=dict.fromkeys(scrubbed, TOKENS) | secrets,
         survey=survey,
         view=view,
     )
@@ -159,6 +164,7 @@ def _secrets(
     A sandbox can delete such a link, or commit a file under a hidden one's name. So what was
     hidden last time stays so, until the pattern goes or git holds the very same bytes.
     """
+    own = [pattern for pattern in rules.hide if pattern not in WorkspaceRules().hide]
     once = {path: name for path, name in once_hidden(workspace).items() if hides(name, rules.hide)}
     named = {
         below(workspace.root, sources.real(workspace.root / name)): name
@@ -169,6 +175,8 @@ def _secrets(
         mode = _mode(workspace, path) if path else 0
         if not mode or stat.S_ISLNK(mode):
             hide = path in once and under(parent(path), closed)
+        elif hides(path, own):  # only the default patterns pass over what is tracked
+            hide = True
         elif stat.S_ISDIR(mode):
             # Not through a link, or a sandbox could have us hide whole directories of source.
             hide = path in once or (hides(path, rules.hide) and not view.tracked(path))
@@ -177,6 +185,28 @@ def _secrets(
             hide = not tracked or (path in once and not _is_blob(workspace, path, tracked))
         if hide:
             yield path, name
+
+
+def _nested_tokens(
+    workspace: Workspace, view: HostView, found: list[str], closed: list[str]
+) -> Iterator[tuple[str, str]]:
+    """The config of each nested repository that holds a token, and its text without.
+
+    A sandbox can delete the HEAD that gives one away, so those of last time are read too.
+    """
+    once = {path for path, name in once_hidden(workspace).items() if name == TOKENS}
+    beside = {join(parent(path), "config") for path in found if path.endswith("/HEAD")}
+    for path in sorted(once | beside):
+        try:
+            text = os.fsdecode(nofollow.read(workspace.root, path, _MAX_COMPARED))
+        except OSError:
+            if path in once and under(path, closed):
+                yield path, ""
+            continue
+        from sandbox.workspace.git.gitconfig import scrub
+
+        if (clean := scrub(text)) != text and not _is_blob(workspace, path, view.tracked(path)):
+            yield path, clean
 
 
 def _is_blob(workspace: Workspace, path: str, name: str) -> bool:

@@ -36,3 +36,14 @@ def without_credentials(value: str) -> str:
         return value
     user = (address["user"] or "").partition(":")[0] if "ssh" in address["scheme"] else ""
     return f"{address['scheme']}{user}{'@' if user else ''}{address['rest']}"
+
+
+def scrub(text: str) -> str:
+    """A config file without its tokens. An address keeps a user name that is too short for one."""
+
+    def address(found: re.Match[str]) -> str:
+        plain = re.fullmatch(r"https?://[\w.-]{1,19}@[^@?]*", found[0])
+        return found[0] if plain else without_credentials(found[0])
+
+    text = re.sub(r"(?im)^[ \t]*(extraheader|password)[ \t]*=.*$", "", text)
+    return re.sub(r'https?://[^\s"#]+', address, text)
