@@ -37,7 +37,7 @@ def test_a_read_only_mount_brings_no_writable_one_along(sandbox):
     if os.environ["TEST_ENGINE"] in ("docker", "rootful"):
         assert result.stdout == "started\n" and "Read-only" in result.stderr
     else:  # without root, the kernel does not let the inner one be left out
-        assert result.returncode == 125 and "/outer" in result.stderr
+        assert result.returncode == 125 and "outer" in result.stderr
 
 
 @pytest.mark.one_engine
