@@ -101,6 +101,14 @@ def test_files_as_people_save_them(files, saved):
     assert files.load(saved) == files.load(CLEAN) != Config()
 
 
+@pytest.mark.parametrize("which", ["user", "project"])
+def test_a_file_named_yml_is_not_passed_over(files, which):
+    getattr(files, which).with_suffix(".yml").write_text(CLEAN)
+    with pytest.raises(SandboxError, match="yml is not read"):
+        files.load()
+    assert files.load("", "") == Config()
+
+
 @pytest.mark.parametrize("text", ["", "\n", "# nothing\n", "---\n"])
 def test_an_empty_file_changes_nothing(files, text):
     assert files.load(text, text) == Config()
@@ -109,6 +117,8 @@ def test_an_empty_file_changes_nothing(files, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("workspace:\n  hide: a.pem, b.pem", "one by one"),
+        ("workspace: {hide: ['*.{pem,key}']}", "one by one"),
         ("agent: codex\nnetwrok: {}", r"config.yaml:2: unknown key `netwrok`.\n.*`network`"),
         ("network:\n  alow: []", r":2: unknown key `network.alow`.\n.*`network.allow`"),
         ("allow: []", r"Did you mean `network.allow`"),

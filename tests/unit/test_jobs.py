@@ -63,10 +63,17 @@ def test_every_key(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("written", ["'Fix #12'", '"Fix #12" #why', "|-\n      Fix #12"])
+def test_an_instruction_may_hold_a_hash_or_be_followed_by_a_comment(tmp_path, written):
+    assert read(tmp_path, ONE.replace("go", written))[0].instruction == "Fix #12"
+    assert read(tmp_path, ONE.replace("go", "go  # why"))[0].instruction == "go"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("", "has no jobs"),
+        (ONE.replace("go", "Fix issue #12 only"), "jobs.yaml:4: YAML drops"),
         ("job: []", "Did you mean `jobs`"),
         (ONE.replace("instruction", "instructions"), ":4: unknown key.*\n.*`instruction`"),
         (ONE.replace("    instruction: go\n", ""), ":2: this job has no instruction"),

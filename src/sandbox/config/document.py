@@ -5,6 +5,7 @@ Scalars are not typed here, so `007`, `no` and `1.10` reach a string setting as 
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 from sandbox.errors import SandboxError
@@ -17,6 +18,7 @@ class Node(NamedTuple):
     value: str | list[Node] | dict[str, Node]
     where: str  # file and line, a variable or a flag
     null: bool = False
+    cut: bool = False  # unquoted text that ends at a `#word`, which YAML takes for a comment
 
 
 def parse(data: bytes, name: str) -> Node:
@@ -27,6 +29,7 @@ def parse(data: bytes, name: str) -> Node:
     if len(data) > MAX_BYTES:
         raise SandboxError(f"{name} is larger than {MAX_BYTES // 1024} KiB.", "Shorten it.")
     seen: dict[int, Node] = {}  # an alias is converted once, however often it is used
+    hash_word = re.compile(r"[ \t]+#[^\s\0]")
 
     def convert(node: Any, line: int) -> Node:
         if id(node) not in seen:
@@ -35,7 +38,9 @@ def parse(data: bytes, name: str) -> Node:
                 raise SandboxError(
                     f"{where}: YAML reads {printable(node.tag)} as a tag.", "Put it in quotes."
                 )
-            seen[id(node)] = Node(content(node), where, node.tag.endswith(":null"))
+            end, unquoted = node.end_mark, isinstance(node, yaml.ScalarNode) and not node.style
+            cut = unquoted and bool(hash_word.match(end.buffer, end.pointer))
+            seen[id(node)] = Node(content(node), where, node.tag.endswith(":null"), cut)
         return seen[id(node)]
 
     def content(node: Any) -> str | list[Node] | dict[str, Node]:

@@ -112,6 +112,11 @@ def read_job(reader: Reader, node: document.Node) -> Job:
     for key, child in reader.mapping(node, "a job", "name: ...").items():
         if key not in TYPES:
             raise unknown("key", key, list(TYPES), child.where)
+        if key == "instruction" and child.cut:
+            raise SandboxError(
+                f"{child.where}: YAML drops the instruction from its ` #` on, as a comment.",
+                "Put the instruction in quotes, or a space after the `#` of a real comment.",
+            )
         if not child.null:
             fields[key] = reader.value(child, TYPES[key], key)
     if missing := [key for key in REQUIRED if key not in fields]:

@@ -80,6 +80,7 @@ class Layers:
             with path.open("rb") as file:
                 content = file.read(document.MAX_BYTES + 1)
         except FileNotFoundError:
+            refuse_yml(path)
             return
         self.apply(self.file_settings(path, content))
 
@@ -151,11 +152,21 @@ def user_file(host: Host) -> Path:
     return host.dirs.config / "config.yaml"
 
 
+def refuse_yml(missing: Path) -> None:
+    """Passing over the other spelling would run with less protection than the user wrote down."""
+    if os.path.lexists(other := missing.with_suffix(".yml")):
+        raise SandboxError(
+            f"{printable(other)} is not read: the file's name is {missing.name}.",
+            f"Rename it. If it is another program's, create an empty {missing.name}.",
+        )
+
+
 def workspace_file(workspace: Workspace) -> bytes:
     """Its content; empty if there is none."""
     try:
         return nofollow.read(workspace.root, WORKSPACE_FILE, document.MAX_BYTES + 1)
     except FileNotFoundError:
+        refuse_yml(workspace.root / WORKSPACE_FILE)
         return b""
     except OSError as error:
         path = workspace.root / WORKSPACE_FILE
