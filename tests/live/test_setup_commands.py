@@ -56,3 +56,17 @@ def test_completion(sandbox):
         assert done.stdout.split() == [offered]
     assert "compdef" in sandbox("completion", "zsh").stdout
     assert "complete --no-files" in sandbox("completion", "fish").stdout
+
+
+@pytest.mark.one_engine
+def test_output_that_cannot_be_written_is_an_error_and_closed_streams_are_none(sandbox):
+    def shell(script):
+        place = {"cwd": sandbox.workspace, "env": sandbox.env}
+        return subprocess.run(["bash", "-c", script], capture_output=True, text=True, **place)
+
+    done = shell("sandbox run touch a <&- >&- 2>&- && sandbox diff >&- && sandbox ls --json >&-")
+    assert (done.returncode, done.stderr) == (0, "")
+    full = shell("sandbox ls --json > /dev/full")
+    assert full.returncode == 125 and "No space" in full.stderr
+    stopped = shell('sandbox up; rm -r "$PWD"; sandbox stop --all')
+    assert "stopped 1 sandbox" in stopped.stderr

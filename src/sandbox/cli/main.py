@@ -6,7 +6,6 @@ import gc
 import os
 import signal
 import sys
-from contextlib import suppress
 from importlib import import_module
 from typing import Any, get_args
 
@@ -136,15 +135,10 @@ def invoke(words: list[str]) -> int:
 
 def main() -> None:
     gc.set_threshold(100_000)  # start-up makes many objects and next to no garbage
-    for descriptor in range(3):  # a closed one would be taken by the next file that we open
-        try:
-            os.fstat(descriptor)
-        except OSError:
-            os.open(os.devnull, os.O_RDWR)
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed, so the next file that we open would take its place
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     status = invoke(sys.argv[1:])
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, AttributeError):
-            stream.flush()
     if status == -signal.SIGINT:  # a shell ends a loop for this, and not for a status of 130
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.raise_signal(signal.SIGINT)

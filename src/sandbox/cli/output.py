@@ -71,5 +71,4 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 def emit_json(value: object) -> None:
     import json
 
-    json.dump(value, sys.stdout, indent=2, default=str)
-    sys.stdout.write("\n")
+    click.echo(json.dumps(value, indent=2, default=str))

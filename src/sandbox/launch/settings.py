@@ -29,14 +29,20 @@ class Scope(NamedTuple):
 
 
 def start_of(options: Options) -> Path:
-    return real(os.path.expanduser(options.dir or "."))
+    try:
+        return real(os.path.expanduser(options.dir or "."))
+    except FileNotFoundError:
+        raise SandboxError(
+            "The current directory has been deleted.",
+            "Change into another, or name one with --dir.",
+        ) from None
 
 
 def locate(options: Options) -> tuple[Host, Workspace]:
     """For commands that must work whatever the config files hold."""
     host = machine.observe()
+    cwd = start_of(options)
     try:
-        cwd = start_of(options)
         os.close(os.open(f"{cwd}/.", os.O_DIRECTORY))  # the dot needs the right to search, too
     except OSError as error:
         shut = isinstance(error, PermissionError)
