@@ -76,3 +76,16 @@ def test_continue_carries_the_conversation_on(sandbox, model):
     job = {"name": "chat", "instruction": "once-more", "continue": True}
     sandbox("cron", "start", write_jobs(sandbox, job))
     wait_until(lambda: any(r["body"].count("once-more") == 2 for r in model.requests()))
+
+
+@pytest.mark.one_engine
+def test_a_schedule_does_not_follow_a_project_that_is_moved(sandbox, model):
+    sandbox("cron", "start", write_jobs(sandbox, {"name": "a", "instruction": "Hello"}))
+    wait_until(lambda: ticks(sandbox, "a", "ok"))
+    old = sandbox.workspace
+    sandbox.workspace = old.rename(old.with_name("moved"))
+    errors = "workspaces/*/cron/ticks/*.err"
+    wait_until(lambda: any("Cannot work in" in e.read_text() for e in sandbox.state.glob(errors)))
+    [listed] = json.loads(sandbox("ls", "--json").stdout)
+    assert (listed["workspace"], listed["exists"], listed["scheduled"]) == (str(old), False, True)
+    assert "1 schedule" in sandbox("--dir", old, "stop").stderr

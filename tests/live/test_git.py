@@ -207,7 +207,7 @@ def test_isolated_starts_from_the_users_state(repo):
     assert repo.sh(script, "--isolated", "a") == "Write deleted\n"
     rows = json.loads(repo("ls", "--json").stdout)
     assert [row["unpulled"] for row in rows if row["isolated"]] == ["1 commit"]
-    assert "a holds 1 commit: `sandbox --isolated a pull`" in repo("pull").stderr
+    assert "of a holds 1 commit: `sandbox --isolated a pull`" in repo("pull").stderr
     assert "git merge refs/sandbox/a/main" in repo("pull", "--isolated", "a").stdout
     assert repo.git("rev-parse", "HEAD").strip() == moved
     repo("rm", "--isolated", "a")
@@ -233,3 +233,23 @@ def test_what_needs_git_says_so(sandbox):
     sandbox.init_repo()
     assert "no isolated checkout" in refusal(sandbox, "pull", "--isolated", "a")
     assert "nothing to pull" in sandbox("pull").stderr
+
+
+@pytest.mark.one_engine
+def test_the_commits_of_a_project_that_was_moved_are_found_again(repo):
+    repo.sh(COMMIT.format("one"))
+    old = repo.workspace
+    new = old.rename(old.with_name("moved"))
+    assert f"the sandbox of {old} holds 1 commit" in repo("pull", cwd=new).stderr
+    assert "back at that path" in refusal(repo, "--dir", old, "rm", cwd=new)
+    new.rename(old)
+    repo("pull")
+    assert subjects(repo) == ["one", "First commit"]
+
+
+@pytest.mark.one_engine
+def test_an_isolated_checkouts_artifacts_count_as_its_work(repo):
+    repo.sh("mkdir tmp; echo findings > tmp/report.md", "--isolated", "a")
+    assert "1 uncommitted file" in refusal(repo, "rm", "--isolated", "a")
+    place = repo("pull", "--isolated", "a").stderr.partition("copy from ")[2].splitlines()[0]
+    assert Path(place, "tmp/report.md").read_text() == "findings\n"

@@ -14,6 +14,7 @@ from sandbox.errors import SandboxError
 from sandbox.launch import host as machine
 from sandbox.launch import lifecycle, registry, settings
 from sandbox.launch.options import Options
+from sandbox.spec import Host, Workspace
 from sandbox.text import count, printable
 from sandbox.workspace.discover import command
 
@@ -44,6 +45,12 @@ def up(options: Options, idle: float) -> None:
         say("already up, with the idle time that it was started with")
 
 
+def locate_even_gone(options: Options) -> tuple[Host, Workspace]:
+    host = machine.observe()
+    gone = lifecycle.orphan(host, options.dir, options.isolated)
+    return (host, gone) if gone else settings.locate(options)
+
+
 @click.command()
 @click.option("--all", "everywhere", is_flag=True, help="Stop those of every workspace.")
 @click.pass_obj
@@ -51,7 +58,7 @@ def stop(options: Options, everywhere: bool) -> None:
     """Stop this workspace's sandboxes, isolated ones too, and its schedule.
 
     Files, conversations and commits are kept."""
-    host, workspace = (settings.locate_if_any if everywhere else settings.locate)(options)
+    host, workspace = (settings.locate_if_any if everywhere else locate_even_gone)(options)
     config = Config()
     with suppress(SandboxError):  # a broken config file must not keep a sandbox running
         config = settings.all_layers(host, workspace, options).config()
@@ -80,7 +87,9 @@ def ls(as_json: bool) -> None:
             [
                 {
                     "workspace": workspace.root,
+                    "exists": workspace.root.exists(),
                     "isolated": workspace.isolated,
+                    "scheduled": lifecycle.is_scheduled(workspace),
                     "unpulled": waiting(workspace) or None,
                     "running": [
                         {key: getattr(record, key) for key in SHOWN} for record in its_records
@@ -93,7 +102,13 @@ def ls(as_json: bool) -> None:
     table(
         ("WORKSPACE", "ISOLATED", "RUNNING", "UNPULLED"),
         (
-            (w.root, w.isolated or "-", ", ".join(map(describe, its)) or "-", waiting(w) or "-")
+            (
+                w.root if w.root.exists() else f"{w.root} (gone)",
+                w.isolated or "-",
+                ", ".join([*map(describe, its), *["a schedule"] * lifecycle.is_scheduled(w)])
+                or "-",
+                waiting(w) or "-",
+            )
             for w, its in rows
         ),
     )
@@ -113,12 +128,10 @@ def describe(record: registry.Record) -> str:
 def rm(options: Options, force: bool) -> None:
     """Delete this workspace's home, conversations, snapshots and private git directory.
 
-    Its trust and audit logs go too. Your own files and network rules stay.
+    Its trust, audit logs and imported skills go too. Your own files and network rules stay.
     For a project that you have deleted, name its old path with --dir.
     """
-    host = machine.observe()
-    gone = lifecycle.orphan(host, options.dir, options.isolated)
-    host, workspace = (host, gone) if gone else settings.locate(options)
+    host, workspace = locate_even_gone(options)
     if not (workspace.slot if workspace.isolated else workspace.store).exists():
         sayer(options)("nothing is stored for this workspace")
         return
@@ -129,10 +142,11 @@ def rm(options: Options, force: bool) -> None:
         from sandbox.launch import git
 
         lifecycle.require_stopped(host, workspace)
-        if work := git.waiting(workspace) if gone else git.unpulled(settings.scope(options)):
+        there = workspace.root.exists()
+        if work := git.unpulled(settings.scope(options)) if there else git.waiting(workspace):
             raise SandboxError(
                 f"The sandbox of {printable(workspace.root)} holds unpulled work: {work}.",
-                f"Run {command(workspace, 'pull')}, or add --force to lose it.",
+                f"Run {lifecycle.how_to_pull(workspace)}, or add --force to lose it.",
             )
     lifecycle.remove(host, workspace)
     sayer(options)("removed")

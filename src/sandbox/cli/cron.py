@@ -69,7 +69,8 @@ def scheduler_for(options: Options, file: Path) -> Iterator[Scheduler]:
 
     def for_job(job: Job) -> Options:
         agent, isolated = job.agent or options.agent, job.isolated or options.isolated
-        return options._replace(agent=agent, isolated=isolated)
+        # By path: a project that is moved must not take its jobs out of reach of its rules.
+        return options._replace(agent=agent, isolated=isolated, dir=str(workspace.cwd))
 
     def execute(job: Job) -> int:
         launch = agent_launch(for_job(job))
@@ -77,10 +78,10 @@ def scheduler_for(options: Options, file: Path) -> Iterator[Scheduler]:
         argv = profile.exec_command(["-"], model=job.model, resume=job.resume)
         return perform(options, launch, argv)
 
+    workspace = locate(options)[1]
     jobs = job_file.read(file.absolute(), {"agent": one_of(agents.names())})
     for each in dict.fromkeys(map(for_job, jobs)):
         agent_launch(each)
-    workspace = locate(options)[1]
     with claimed(workspace) as claim:
         yield Scheduler(
             workspace,

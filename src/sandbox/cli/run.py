@@ -43,7 +43,7 @@ def exec_(options: Options, args: tuple[str, ...]) -> int:
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("command", nargs=-1, required=True)
+@click.argument("command", nargs=-1, required=True, type=click.Path(readable=False))
 @click.pass_obj
 def run(options: Options, command: tuple[str, ...]) -> int:
     """Run any command in the sandbox: `sandbox run -- make test`."""

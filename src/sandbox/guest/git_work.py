@@ -50,11 +50,14 @@ def report(repo: Private, copied: int | None) -> dict[str, Any]:
 
 
 def _dirty(repo: Private, copied: int) -> int:
-    """Uncommitted changes, less those that came with the copy and so are still the user's too."""
+    """Uncommitted changes and artifacts, less what came with the copy and so is the user's too."""
     flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules")
+    names = [entry[3:] for entry in repo.git("status", *flags).split("\0")[:-1]]
+    ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+    names += set(repo.git(*ignored, "--", "tmp").split("\0")) - {"", "tmp/.gitignore"}
     count = 0
-    for entry in repo.git("status", *flags).split("\0")[:-1]:
-        path = f"{repo.tree}/{entry[3:]}"
+    for name in names:
+        path = f"{repo.tree}/{name}"
         deleted = not os.path.lexists(path)
         while not os.path.lexists(path):
             path = os.path.dirname(path)

@@ -199,5 +199,6 @@ def become(request: dict[str, Any], setup: dict[str, Any], stdio: list[int]) -> 
     except OSError as error:
         missing = isinstance(error, FileNotFoundError)
         cause = "not found in the sandbox" if missing else error.strerror
-        os.write(2, f"sandbox: {thing!r}: {cause}\n".encode())
+        fix = "\n  Run it from the top of the workspace." if status == 125 else ""
+        os.write(2, f"sandbox: {thing!r}: {cause}{fix}\n".encode())
         os._exit(126 if status == 127 and not missing else status)

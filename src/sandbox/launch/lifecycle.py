@@ -76,9 +76,13 @@ def stored(dirs: Dirs) -> Iterator[Workspace]:
                 yield workspace
 
 
+def is_scheduled(workspace: Workspace) -> bool:
+    return not workspace.isolated and bool(schedules.scheduler(workspace.store))
+
+
 def require_stopped(host: Host, workspace: Workspace) -> None:
-    scheduled = not workspace.isolated and schedules.scheduler(workspace.store)
-    if scheduled or any(record.slot == workspace.slot for record in registry.running(host.dirs)):
+    slots = (record.slot for record in registry.running(host.dirs))
+    if is_scheduled(workspace) or workspace.slot in slots:
         raise SandboxError(
             f"A sandbox is running in {printable(workspace.root)}.",
             f"Run {command(workspace, 'stop')} first.",
@@ -109,6 +113,10 @@ def orphan(host: Host, directory: str | None, isolated: str | None) -> Workspace
     """The stored checkout of a project that no longer exists at `directory`."""
     if not directory or os.path.exists(root := os.path.realpath(os.path.expanduser(directory))):
         return None
-    return next(
-        (w for w in stored(host.dirs) if (str(w.root), w.isolated) == (root, isolated)), None
-    )
+    known = (w for w in stored(host.dirs) if str(w.root) == root and isolated in (None, w.isolated))
+    return next((workspace._replace(isolated=isolated) for workspace in known), None)
+
+
+def how_to_pull(workspace: Workspace) -> str:
+    pull = command(workspace, "pull")
+    return pull if workspace.root.exists() else f"{pull}, once the project is back at that path"

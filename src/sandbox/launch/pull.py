@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from sandbox import store
 from sandbox.errors import SandboxError
 from sandbox.launch import git, git_link, lifecycle
+from sandbox.sources import within
 from sandbox.text import count, printable
 from sandbox.workspace import nested
 from sandbox.workspace.discover import command, distrust, exposed
@@ -44,12 +45,16 @@ def pull(scope: Scope, say: Callable[[str], None], *, merge: bool = False) -> It
             "--merge leaves files alone, and yours lack an isolated checkout's changes.",
             "Pull without it, then run the `git merge` that it names.",
         )
-    if gitwork.load(workspace):
+    if used := gitwork.load(workspace):
         with git_link.in_step(scope, say) as (box, entries):
             yield from bring(box, entries, merge=merge)
     for other in () if workspace.isolated else lifecycle.stored(scope.host.dirs):
-        if other.isolated and other.store == workspace.store and (work := git.waiting(other)):
-            say(f"the isolated checkout {other.isolated} holds {work}: {command(other, 'pull')}")
+        # The user may have meant an isolated checkout's, a superproject's, or this project's
+        # from before it was moved.
+        near = within(workspace.root, other.root) or not (used or other.root.exists())
+        if near and other.slot != workspace.slot and (work := git.waiting(other)):
+            name = other.isolated or printable(other.root)
+            say(f"the sandbox of {name} holds {work}: {lifecycle.how_to_pull(other)}")
 
 
 def bring(box: Box, entries: git.Entries, *, merge: bool = False) -> Iterator[str]:
@@ -79,7 +84,8 @@ def bring(box: Box, entries: git.Entries, *, merge: bool = False) -> Iterator[st
     if dirty := sum(gitwork.unpulled(entries[key]).dirty for key in present):
         box.say(
             f"{count(dirty, 'uncommitted file')} stayed behind; commit in "
-            f"{command(facts.workspace, 'shell')} and pull again"
+            f"{command(facts.workspace, 'shell')} and pull again, or copy from "
+            f"{printable(facts.workspace.tree)}"
         )
 
 

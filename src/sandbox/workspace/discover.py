@@ -108,7 +108,8 @@ def repository(folder: Path, dirs: Dirs) -> Repo | None:
             return None  # git passes over such a directory too
         raise SandboxError(
             f"{printable(entry)} does not lead to a git directory.",
-            "Run `git worktree repair` in the main checkout, or delete the file.",
+            "If a sandbox made this worktree, work from the main checkout. If you did, run "
+            "`git worktree repair` there, or delete the file.",
         )
     common_dir = named_path(git_dir / "commondir") or git_dir
     if git_dir != common_dir and git_dir.parent != common_dir / "worktrees":
