@@ -7,6 +7,7 @@ import socketserver
 from urllib.request import urlopen
 
 import pytest
+from engines import refusal
 from servers import Web, read_all, serving
 from sites import site
 from support import TIMEOUT
@@ -35,12 +36,21 @@ while True:
 
 # Below the ports that the kernel gives out, and a range of its own for each worker.
 PORTS = itertools.count(20000 + 100 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]))
+REMOTE = "CONTAINER_HOST" in os.environ
 
 
 def modes(*names):
     """These, and `open` on Docker: Podman cannot set up its own network in a test namespace."""
     usable = os.environ.get("TEST_ENGINE") == "docker"
+    names = [name for name in names if name != "host" or not REMOTE]
     return pytest.mark.parametrize("mode", [*names, *(["open"] if usable else [])])
+
+
+@pytest.mark.rootful
+@pytest.mark.skipif(not REMOTE, reason="this engine shares the host's own network")
+@pytest.mark.parametrize("option", ["--host-port", "--publish"])
+def test_ports_are_refused_where_the_engines_host_is_not_ours(sandbox, option):
+    assert "--network open" in refusal(sandbox, "--network=host", option, 3000, "run", "true")
 
 
 def fetch(url):

@@ -62,8 +62,16 @@ def settings(facts: Facts, config: Config) -> tuple[Network, tuple[str, ...]]:
             network = network._replace(host_ports=(*network.host_ports, port))
         else:
             model.append(rules.join(host, port))
-    if network.mode == "host":  # one loopback: both kinds of port already work
-        return network._replace(host_ports=(), publish=()), ()
+    if network.mode == "host":
+        engine = facts.engine
+        apart = engine.remote or (engine.kind == "docker" and engine.rootless)
+        if apart and (network.host_ports or network.publish):
+            raise SandboxError(
+                "In network mode host, this engine shares its own network and not your machine's, "
+                "so no port can be joined to yours.",
+                "Use --network open with those ports.",
+            )
+        return network._replace(host_ports=(), publish=()), ()  # one loopback: they already work
     if both := set(network.host_ports) & set(network.publish):
         raise SandboxError(
             f"Port {min(both)} is both a host port and a published port.",
