@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from sandbox import store
+from sandbox.engine import imagestamp
 from sandbox.launch import guards, registry
 from sandbox.launch.prepare import Launch
 from sandbox.plan.build import make_plan
@@ -42,19 +43,19 @@ def identity(path: Path) -> tuple[int, int] | None:
 def has_image(launch: Launch) -> bool:
     """Whether the image's name still means what the container runs.
 
-    Asking takes a third of a joined command, so it is skipped while no image has changed.
+    Asking takes a third of a joined command, so it is skipped while the stamp holds.
     """
     engine, note = launch.facts.engine, launch.facts.run.dir / "image.json"
-    index = os.path.exists(engine.image_index) and os.stat(engine.image_index).st_mtime_ns
+    stamp = imagestamp.stamp(engine, launch.plan.image)
     known = store.load(note) or {}
-    if index and known.get("index") == index:
+    if stamp and known.get("stamp") == stamp:
         return True
     from sandbox.engine import calls
 
     running = known.get("id") or calls.image_of(engine, launch.plan.name)
     if not running or running != calls.image_id(engine, launch.plan.image):
         return False
-    store.save(note, {"id": running, "index": index})
+    store.save(note, {"id": running, "stamp": stamp})
     return True
 
 
