@@ -16,7 +16,7 @@ TIMEOUT = 2.0
 def stamp(engine: Engine, image: str) -> str:
     """Changes when the name comes to mean another image. Empty if there is no such sign."""
     with suppress(OSError):
-        if engine.kind == "docker":
+        if engine.kind == "docker" and engine.socket:
             return _described(engine.socket, image)
         return str(os.stat(engine.image_index).st_mtime_ns)
     return ""

@@ -95,7 +95,7 @@ def read_docker(program: str, info: Mapping[str, Any], address: str, host: Host)
         runtimes=tuple(dict.fromkeys((info["DefaultRuntime"], *info["Runtimes"]))),
         storage=info["Driver"],
         cgroups=f"v{info.get('CgroupVersion', 1)}",
-        socket=address.removeprefix("unix://"),
+        socket=address.removeprefix("unix://") if address.startswith("unix://") else "",
         client=info["ClientInfo"].get("Version", ""),
     )
 
