@@ -72,6 +72,17 @@ def test_read_only_and_hidden_paths_do_not_get_in_the_way(repo):
 
 
 @pytest.mark.one_engine
+def test_pull_does_not_advise_restoring_a_read_only_file_that_the_user_has_edited(repo):
+    commit(repo, "AGENTS.md", "old\n")
+    (repo.workspace / "AGENTS.md").write_text("staged\n")
+    repo.git("add", "AGENTS.md")
+    (repo.workspace / "AGENTS.md").write_text("edited\n")
+    repo.sh(COMMIT.format("one"))
+    said = repo("pull").stdout
+    assert "`git diff :/AGENTS.md`" in said and "restore" not in said
+
+
+@pytest.mark.one_engine
 def test_switching_to_a_branch_that_tracks_a_read_only_file(repo):
     repo.git("branch", "before")
     commit(repo, "AGENTS.md", "tracked\n")

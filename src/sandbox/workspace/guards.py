@@ -182,7 +182,7 @@ def _secrets(
             hide = path in once or (hides(path, rules.hide) and not view.tracked(path))
         else:
             tracked = view.tracked(path)
-            hide = not tracked or (path in once and not _is_blob(workspace, path, tracked))
+            hide = not tracked or (path in once and not is_blob(workspace, path, tracked))
         if hide:
             yield path, name
 
@@ -205,11 +205,12 @@ def _nested_tokens(
             continue
         from sandbox.workspace.git.gitconfig import scrub
 
-        if (clean := scrub(text)) != text and not _is_blob(workspace, path, view.tracked(path)):
+        if (clean := scrub(text)) != text and not is_blob(workspace, path, view.tracked(path)):
             yield path, clean
 
 
-def _is_blob(workspace: Workspace, path: str, name: str) -> bool:
+def is_blob(workspace: Workspace, path: str, name: str) -> bool:
+    """Whether the file holds the very bytes that git knows by that name."""
     try:
         data = nofollow.read(workspace.root, path, _MAX_COMPARED)
     except OSError:

@@ -12,6 +12,7 @@ from sandbox.spec import Workspace
 from sandbox.text import count, listed, printable
 from sandbox.workspace.git import gitstate, hostgit
 from sandbox.workspace.git.gitwork import Work
+from sandbox.workspace.guards import is_blob
 from sandbox.workspace.patterns import join
 from sandbox.workspace.pull import plan
 from sandbox.workspace.pull.objects import Incoming
@@ -135,11 +136,25 @@ def stale(incoming: Incoming, pull: plan.Pull, frozen: list[str]) -> list[str]:
     old, new = pull.before[1], pull.after[1]
     if not (old and frozen) or old == new:
         return []
-    names = ("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new, "--")
-    paths = incoming.git(*names, *(f":(literal){path}" for path in frozen)).split("\0")[:-1]
-    specs = shlex.join(f":/{path}" for path in paths)
-    advice = f"`{_git(incoming)} restore {specs}` takes the committed version"
-    return [f"the sandbox could not update your {listed(paths)}; {advice}"] if paths else []
+    listing = ("diff-tree", "-r", "-z", "--raw", "--no-renames", old, new, "--")
+    fields = incoming.git(*listing, *(f":(literal){path}" for path in frozen)).split("\0")
+    workspace, behind, edited = incoming.workspace, [], []
+    for entry, path in zip(fields[0::2], fields[1::2], strict=False):
+        was, now = entry.split(" ")[2:4]
+        place = join(incoming.checkout.path, path)
+        if is_blob(workspace, place, was) or not os.path.lexists(workspace.root / place):
+            behind.append(path)
+        elif not is_blob(workspace, place, now):  # restoring it would lose the user's edits
+            edited.append(path)
+    return [
+        f"the sandbox could not update your {listed(paths)}; "
+        f"`{_git(incoming)} {verb} {shlex.join(f':/{path}' for path in paths)}` {effect}"
+        for paths, verb, effect in (
+            (behind, "restore", "takes the committed version"),
+            (edited, "diff", "compares it with the committed version"),
+        )
+        if paths
+    ]
 
 
 def _git(incoming: Incoming) -> str:
