@@ -87,11 +87,14 @@ def test_the_users_own_patterns_hide_what_is_tracked_too(project):
     ("setting", "shown"),
     [
         ("url = https://me:s3cret@example.test/a.git", "url = https://example.test/a.git"),
-        (f"url = https://{'t' * 20}@example.test/a", "url = https://example.test/a"),
+        (f"url = https://{'t0' * 10}@example.test/a", "url = https://example.test/a"),
         ("url = http://example.test/a?token=s3cret", "url = http://example.test/a"),
         ('[url "https://me:s3cret@example.test/"]', '[url "https://example.test/"]'),
         ("extraHeader = AUTHORIZATION: basic s3cret", ""),
+        ('helper = "!f() { echo password=s3cret; }; f"', ""),
+        ("token = s3cret", ""),
         ("url = https://me@example.test/a", None),
+        ("url = https://a-company-with-a-long-name@example.test/a", None),
         ("url = ssh://git@example.test/a", None),
     ],
 )

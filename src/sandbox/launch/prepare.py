@@ -19,6 +19,7 @@ from sandbox.plan.facts import Facts
 from sandbox.spec import Host, Plan, Run
 from sandbox.workspace import guards
 from sandbox.workspace.git import gitfacts
+from sandbox.workspace.patterns import under
 
 PACKAGE = Path(sandbox.__file__).parent
 MANUAL = PACKAGE / "data" / "SANDBOX_CONTAINER_DOCUMENTATION_AND_INSTRUCTIONS.md"
@@ -34,14 +35,17 @@ def prepare(scope: Scope) -> Launch:
     host, workspace, config, _ = scope
     config = certs.with_variable(host, config)
     engine = detect(host, config)
+    git = gitfacts.observe(host, workspace, config)
+    guarded = guards.observe(host, workspace, config)
+    hidden = {place.path for place in guarded.hidden}  # such a submodule gets no git directory
     facts = Facts(
         host=host,
         engine=engine,
         workspace=workspace,
         run=new_run(host),
         image=image.name(config),
-        git=gitfacts.observe(host, workspace, config),
-        guards=guards.observe(host, workspace, config),
+        git=git._replace(checkouts=tuple(c for c in git.checkouts if not under(c.path, hidden))),
+        guards=guarded,
         agent=agent_facts.observe(host, workspace, config),
         extras=extras.observe(host, engine, workspace, config),
         guest=PACKAGE / "guest",

@@ -39,11 +39,13 @@ def without_credentials(value: str) -> str:
 
 
 def scrub(text: str) -> str:
-    """A config file without its tokens. An address keeps a user name that is too short for one."""
+    """A config file without its tokens. An address keeps a user name that looks like none."""
 
     def address(found: re.Match[str]) -> str:
-        plain = re.fullmatch(r"https?://[\w.-]{1,19}@[^@?]*", found[0])
+        plain = re.fullmatch(r"https?://([\w.-]{1,19}|[a-z.-]+)@[^@?]*", found[0])
         return found[0] if plain else without_credentials(found[0])
 
-    text = re.sub(r"(?im)^[ \t]*(extraheader|password)[ \t]*=.*$", "", text)
+    text = re.sub(
+        r"(?im)^[ \t]*((extraheader|password|[a-z-]*token)[ \t]*=|helper\b.*password=).*$", "", text
+    )
     return re.sub(r'https?://[^\s"#]+', address, text)
