@@ -45,13 +45,15 @@ def pull(scope: Scope, say: Callable[[str], None], *, merge: bool = False) -> It
             "--merge leaves files alone, and yours lack an isolated checkout's changes.",
             "Pull without it, then run the `git merge` that it names.",
         )
-    if used := gitwork.load(workspace):
+    came = None
+    if gitwork.load(workspace):
         with git_link.in_step(scope, say) as (box, entries):
-            yield from bring(box, entries, merge=merge)
+            for came in bring(box, entries, merge=merge):
+                yield came
     for other in () if workspace.isolated else lifecycle.stored(scope.host.dirs):
         # The user may have meant an isolated checkout's, a superproject's, or this project's
         # from before it was moved.
-        near = within(workspace.root, other.root) or not (used or other.root.exists())
+        near = within(workspace.root, other.root) or not (came or other.root.exists())
         if near and other.slot != workspace.slot and (work := git.waiting(other)):
             name = other.isolated or printable(other.root)
             say(f"the sandbox of {name} holds {work}: {lifecycle.how_to_pull(other)}")
