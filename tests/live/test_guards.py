@@ -105,6 +105,20 @@ def test_a_tracked_file_that_the_user_hides_is_neither_read_nor_committed(sandbo
     for name in ("one", "two"):
         script = f"touch {name}; git add -A; git commit -qm Work; git show --name-only --format="
         assert sandbox.sh(f"{script}; grep -rl s3cret . || true", *options) == f"{name}\n"
+    sandbox.config()
+    script = "echo new > prod.yml; git status --short -uno; cat secrets/README"
+    assert sandbox.sh(script, *options) == " M prod.yml\npublic\n"
+
+
+@pytest.mark.one_engine
+def test_a_hidden_submodule_has_no_git_directory_inside(sandbox):
+    sandbox.init_repo()
+    sandbox.git("clone", "-q", ".", "../library")
+    sandbox.git("-c", "protocol.file.allow=always", "submodule", "add", "../library", "lib")
+    sandbox.git("commit", "-qm", "Add it")
+    sandbox.config(workspace={"hide": ["lib"]})
+    script = "echo started; ls -A lib; git add -A; git status --short; git -C lib log --format=%s"
+    assert sandbox.sh(script) == "started\nAdd it\nFirst commit\n"
 
 
 def test_secrets_stay_hidden_whatever_a_run_does(sandbox):

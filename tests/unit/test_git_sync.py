@@ -17,6 +17,7 @@ from private_git import paired
 from sandbox.errors import SandboxError
 from sandbox.workspace.git import gitstamps
 from sandbox.workspace.git.gitconfig import shared, without_credentials
+from sandbox.workspace.undo import heads
 
 
 @pytest.fixture
@@ -86,6 +87,52 @@ def test_no_interleaving_loses_a_commit(steps):
         stashes = pair.git("stash", "list", "--format=%H").split()
         assert made | hosts <= set(pair.git("rev-list", "--all", *stashes).split())
         pair.git("fsck")
+
+
+def play(pair, steps, prefix):
+    """Returns the commits that the sandbox made."""
+    made = set()
+    for number, step in enumerate(steps):
+        name = f"{prefix}{number}"
+        if step == "host":
+            pair.commit(pair.git, name)
+        elif step == "pull":
+            pair.pull()
+        elif step == "gc":
+            prune(pair)
+        else:
+            with pair.run():
+                if step in ("branch", "aside"):
+                    pair.inside("switch", "-qc", name)
+                if step != "idle":
+                    made.add(pair.commit(pair.inside, name))
+                if step == "aside":
+                    pair.inside("switch", "-q", "-")
+    return made
+
+
+WORK = st.lists(st.sampled_from(["commit", "branch", "aside"]), max_size=2)
+MEANWHILE = st.lists(st.sampled_from(["host", "pull", "gc", "idle"]), max_size=3)
+
+
+@settings(max_examples=20)
+@given(WORK, WORK, MEANWHILE, MEANWHILE, st.booleans())
+def test_undo_drops_just_the_unpulled_commits_and_can_be_undone(kept, run, late, later, again):
+    with tempfile.TemporaryDirectory() as top, paired(Path(top)) as pair:
+        workspace = pair.box().launch.facts.workspace
+        wanted = play(pair, [*kept, "idle"], "kept")
+        before = heads.marks(workspace)
+        undone = play(pair, [*run, *late], "run")
+        wanted |= undone & set(pair.git("rev-list", "--all").split())
+        after = heads.marks(workspace)
+        heads.rewind(workspace, before)
+        play(pair, later, "later")
+        if again:
+            heads.rewind(workspace, after)
+            wanted |= undone
+        pair.pull()
+        assert (wanted | undone) & set(pair.git("rev-list", "--all").split()) == wanted
+        assert pair.waiting() == ""
 
 
 def test_a_quiet_run_starts_no_process_and_asks_nothing(pair, monkeypatch):

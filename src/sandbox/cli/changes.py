@@ -20,7 +20,7 @@ from sandbox.workspace import guards
 from sandbox.workspace.discover import command
 from sandbox.workspace.git.hostview import HostView
 from sandbox.workspace.patterns import below, hides, lineage, under
-from sandbox.workspace.undo import restore, summary
+from sandbox.workspace.undo import heads, restore, summary
 from sandbox.workspace.undo.history import History, Record
 from sandbox.workspace.undo.objects import Change
 from sandbox.workspace.undo.patch import Patch, patches, spelled_out
@@ -73,7 +73,7 @@ def diff(
     caches -= set(map(summary.cache, wanted))
     changes = [change for change in changes if summary.cache(change.path) not in caches]
     if not run:
-        say("no run has changed anything here")
+        say("no run has changed a file here")
         if as_json:
             output.emit_json({"run": None, "changes": [], "caches": [], "left_out": {}})
         return
@@ -132,10 +132,8 @@ def undo(options: Options, yes: bool, number: int | None) -> int:
     if not work.steps:
         say("nothing to take back")
         return 0
-    for mark in work.heads.values():
-        branch, commit = mark["sandbox"]
-        place = " at ".join(filter(None, (branch.removeprefix("refs/heads/"), commit[:7])))
-        say(f"the sandbox's git goes back too, to {printable(place)}")
+    if note := heads.outlook(history.workspace, work.heads):
+        say(note)
     if options.dry_run or not (yes or _confirmed(work.run)):
         return 0 if options.dry_run else 1
     with history.locked():
@@ -198,7 +196,7 @@ def _plan(history: History, number: int | None, resuming: bool = False) -> resto
         )
     run = _find(history, number)
     if not run:
-        raise SandboxError("No run has changed anything here.", "There is nothing to undo.")
+        raise SandboxError("No run has changed a file here.", "There is nothing to undo.")
     if not number and run.undoes and run.interrupted:
         return _plan(history, run.undoes, resuming=True)
     return restore.plan(history, run, resuming=resuming)

@@ -82,6 +82,16 @@ class Private:
         revisions = lines([*wanted, *(f"^{oid}" for oid in known)])
         return set(self.git("rev-list", "--ignore-missing", "--stdin", stdin=revisions).split())
 
+    def update(self, commands: list[str], reason: str = "host moved") -> None:
+        if commands:
+            self.git("update-ref", "--no-deref", "-m", reason, "--stdin", stdin=lines(commands))
+
+    def quit(self) -> None:
+        """End any merge or rebase, and leave the files as they are."""
+        for marker, command in OPERATIONS.items():
+            if self.has(marker):
+                self.git(command, "--quit")  # keeps an autostash as a stash
+
     def has(self, name: str) -> bool:
         return os.path.lexists(f"{self.dir}/{name}")
 

@@ -1,8 +1,8 @@
 """Bringing a private git directory in step with the host.
 
 One rule: whatever the host has moved since the base takes the host's value, and commits that this
-would cut loose are first given a name under refs/saved/. Working files are never touched. The base
-is written last, so a sync that is cut short is simply done again.
+would cut loose are first given a name under refs/saved/. The user's files are never touched. The
+base is written last, so a sync that is cut short is simply done again.
 
 An isolated checkout has files of its own, so it keeps its HEAD, its index and its own branches.
 """
@@ -11,7 +11,8 @@ from __future__ import annotations
 
 import os
 
-from .git_repo import OPERATIONS, SAVED, Private
+from .git_repo import SAVED, Private
+from .git_rewind import rewind
 from .git_seed import seed, take_head, take_index
 from .git_text import lines, pattern
 
@@ -30,16 +31,13 @@ def sync(
     host: dict[str, Any],
     index: Index,
     isolated: bool,
-    rewind: dict[str, list[str]] | None,
+    goal: dict[str, Any] | None,
 ) -> list[str]:
-    """Returns the refs under which it saved commits. `rewind` is given after an undo."""
+    """Returns the refs under which it saved commits. `goal` is given after an undo."""
     seed(repo, host, index)
-    undone = rewind is not None
-    if undone:
-        _quit(repo)
-        if rewind:
-            _put_head(repo, *rewind["sandbox"])
-        repo.git("reset", "--quiet")
+    undone = goal is not None
+    if goal is not None:
+        rewind(repo, goal)
     base = repo.base()
     mine, head = repo.refs(), repo.head()
     before = base["head"] or ["", ""]
@@ -61,9 +59,9 @@ def sync(
         cut["HEAD"] = head[1]
     saved = _save(repo, mine, cut, base, host)
     if follow:
-        _quit(repo)
-    _update(repo, [f"delete {ref} {mine[ref]}" for ref, oid in moves.items() if not oid])
-    _update(repo, [f"update {ref} {oid} {mine.get(ref, '')}" for ref, oid in moves.items() if oid])
+        repo.quit()
+    repo.update([f"delete {ref} {mine[ref]}" for ref, oid in moves.items() if not oid])
+    repo.update([f"update {ref} {oid} {mine.get(ref, '')}" for ref, oid in moves.items() if oid])
     for name, target in host["links"].items():
         if repo.read(name) != os.fsencode(f"ref: {target}\n"):
             repo.write(name, f"ref: {target}\n")
@@ -75,33 +73,21 @@ def sync(
     if restage:
         take_index(repo, host, index)
     if isolated:  # its files were laid out by the patterns that it started with
-        host["files"][SPARSE] = base["files"].get(SPARSE)
+        ours = lines(f"!{pattern(path)}" for path in base["frozen"])
+        host["files"][SPARSE] = (base["files"].get(SPARSE) or "").removesuffix(ours) or None
         host["config"] = {k: v for k, v in host["config"].items() if "sparse" not in k}
         host["config"] |= {k: v for k, v in base["config"].items() if "sparse" in k}
-        host["frozen"] = sorted({*host["frozen"], *base["frozen"]})  # what it lacks stays away
-    _freeze(repo, host, [] if restage or undone else base["frozen"])
+    _freeze(repo, host, [] if restage else base["frozen"])
     _take_files(repo, host["files"], base["files"])
     _take_config(repo, host["config"], base["config"])
+    if isolated and (thawed := set(base["frozen"]) - set(host["frozen"])):
+        # It was copied without them, which must not now pass for a deletion.
+        missing = repo.git("ls-files", "-z", "--deleted", "--", *thawed)
+        repo.run("checkout-index", "-u", "-z", "--stdin", stdin=missing)
     taken = {key: host[key] for key in ("head", "staged", "refs", "config", "files", "frozen")}
     pulled = sorted({*base["pulled"], *host["held"]})
     repo.set_base({**taken, "held": host["held"], "pulled": pulled})
     return saved
-
-
-def _quit(repo: Private) -> None:
-    for marker, command in OPERATIONS.items():
-        if repo.has(marker):
-            repo.git(command, "--quit")  # keeps an autostash as a stash
-
-
-def _put_head(repo: Private, branch: str, commit: str) -> None:
-    """The user has undone the commits that this cuts loose, so only the reflog keeps them."""
-    if commit and not repo.commit(commit):
-        return
-    update = ("update-ref", "--no-deref", "-m", "undo")
-    repo.git(*update, *([branch or "HEAD", commit] if commit else ["-d", branch]))
-    if branch:
-        repo.git("symbolic-ref", "-m", "undo", "HEAD", branch)
 
 
 def _ahead(repo: Private, mine: str, theirs: str, base: str) -> bool:
@@ -149,14 +135,9 @@ def _save(
     needed = repo.beyond([*new.values(), *old.values()], [*host["refs"].values(), host["head"][1]])
     needed -= set(base["held"]) - set(host["held"])  # pulled, and then deleted by the user
     new = {ref: oid for ref, oid in new.items() if oid in needed}
-    _update(repo, [f"update {ref} {oid}" for ref, oid in new.items()])
-    _update(repo, [f"delete {ref} {oid}" for ref, oid in old.items() if oid not in needed])
+    repo.update([f"update {ref} {oid}" for ref, oid in new.items()])
+    repo.update([f"delete {ref} {oid}" for ref, oid in old.items() if oid not in needed])
     return [ref for ref, oid in new.items() if oid not in host["held"]]
-
-
-def _update(repo: Private, commands: list[str]) -> None:
-    if commands:
-        repo.git("update-ref", "--no-deref", "-m", "host moved", "--stdin", stdin=lines(commands))
 
 
 def _freeze(repo: Private, host: dict[str, Any], before: list[str]) -> None:
@@ -178,9 +159,8 @@ def _freeze(repo: Private, host: dict[str, Any], before: list[str]) -> None:
             if paths:  # git skips what it cannot mark, such as a file in conflict
                 repo.run("update-index", flag, "-z", "--stdin", stdin="\0".join(paths) + "\0")
     if files or _on_a_branch(repo, host):
-        ours = [f"!{pattern(path)}" for path in host["frozen"]]
-        theirs = (host["files"][SPARSE] or "/*").splitlines()
-        host["files"][SPARSE] = lines([*(row for row in theirs if row not in ours), *ours])
+        patterns = (host["files"][SPARSE] or "/*").rstrip("\n")
+        host["files"][SPARSE] = lines([patterns, *(f"!{pattern(p)}" for p in host["frozen"])])
         host["config"] |= {
             "core.sparsecheckout": ["true"],
             "core.sparsecheckoutcone": ["false"],

@@ -156,6 +156,7 @@ def _sync(box: Box, stream: socket.socket, checkout: Checkout, entry: dict[str, 
     if idle and gitkeep.trim(workspace, checkout):
         send(box, stream, checkout, "forget")
         answer(stream)
+        _report(box, stream, checkout, entry)  # git has touched what the stamps cover
     entry |= {"host": stamps, "head": state["head"], "wanted": git.wanted(launch, checkout)}
 
 

@@ -94,10 +94,11 @@ def plan(history: History, run: Record, *, resuming: bool = False) -> Undo:
         for path, why in left.items()
         if not under(parent(path), left) and not history.is_cache(path)
     }
-    # Behind a later run's work, commits stay.
+    # Commits stay if later work may rest on them, or if a second undo could not find them again.
     latest = resuming or [run.number] == history.numbers()[:1]
-    goals_in_git = heads.movable(history.workspace, run.heads) if latest else {}
-    return Undo(run, present, steps, left, resuming, goals_in_git)
+    known = heads.marks(history.workspace) if latest else {}
+    marks = {key: mark for key, mark in run.heads.items() if key in known}
+    return Undo(run, present, steps, left, resuming, marks)
 
 
 def apply(history: History, undo: Undo) -> dict[str, str]:
