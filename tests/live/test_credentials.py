@@ -4,6 +4,7 @@ import json
 import re
 import socket
 import time
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 from urllib.request import urlopen
@@ -13,6 +14,7 @@ import pytest
 import servers
 import trustme
 from engines import containers, engine, refusal
+from servers import serving
 from support import wait_until
 
 TASK = "RUN: echo hi-$((6*7))"
@@ -273,3 +275,34 @@ def test_login_with_a_key_or_token_from_a_pipe(sandbox, model):
     for agent, secret in (("codex", "sk-piped"), ("claude", "sk-ant-oat01-piped")):
         sandbox("--agent", agent, "exec", "hello")
         assert model.requests()[-1]["auth"]["authorization"] == f"Bearer {secret}"
+
+
+@pytest.mark.one_engine
+def test_opencodes_own_login_is_kept_and_used(sandbox, model):
+    del sandbox.env["OPENAI_API_KEY"], sandbox.env["ANTHROPIC_API_KEY"]
+    sandbox.config(agent="opencode", network={"mode": "off"})
+    terminal = sandbox.spawn("login", "--provider", "anthropic", dimensions=(40, 140))
+    terminal.expect("API key")
+    terminal.send("sk-typed")
+    terminal.expect("▪")  # the key is masked
+    terminal.send("\r")
+    terminal.expect("the login is kept in")
+    assert terminal.wait() == 0
+    sandbox("exec", "hello")
+    assert model.requests()[-1]["auth"]["x-api-key"] == "sk-typed"
+
+
+class Rejecting(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.seen.append(self.rfile.read(int(self.headers["Content-Length"])))
+        self.send_error(401)
+
+
+@pytest.mark.one_engine
+def test_a_key_that_the_provider_rejects_is_named_at_once(sandbox):
+    with serving(Rejecting) as provider:
+        url = f"http://127.0.0.1:{provider.port}"
+        env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "sk-ant-made-up"}
+        result = sandbox("--agent=claude", "exec", "hello", env=env, check=False)
+    assert result.returncode == 1 and "rejected the credential" in result.stderr
+    assert 0 < len(provider.seen) < 4 and "status=401" in sandbox("log").stdout

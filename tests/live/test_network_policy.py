@@ -235,3 +235,11 @@ def test_the_policy_commands(sandbox):
     assert (wrong.returncode, "Write site3.test" in wrong.stderr) == (125, True)
     listed = json.loads(sandbox("policy", "list", "--json").stdout)["rules"]
     assert [row["rule"] for row in listed] == ["mirror1.test", "site1.test"]
+
+
+@pytest.mark.one_engine
+def test_a_proxy_that_cannot_be_used_is_named(sandbox):
+    socks = {"HTTPS_PROXY": "socks5://127.0.0.1:1080"}
+    said = sandbox("run", "curl", "https://site1.test", env=socks, check=False).stderr
+    assert "1 connection failed: HTTPS_PROXY is not of the form" in said
+    assert "HTTPS_PROXY is not" in sandbox("doctor", env=socks, check=False).stdout

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import time
 from _thread import allocate_lock
 from collections.abc import Iterator
@@ -108,9 +109,10 @@ class Reader:
             with suppress(FileNotFoundError):
                 self._offsets[path] = path.stat().st_size
 
-    def read(self, containing: bytes = b"") -> list[Record]:
-        """The new records in order of time. `containing` spares parsing the other lines."""
+    def read(self, pattern: bytes = b"") -> list[Record]:
+        """The new records in order of time. `pattern` spares parsing the other lines."""
         records: list[Record] = []
+        wanted = re.compile(pattern).search
         for path in _files(self._run):
             with suppress(FileNotFoundError), path.open("rb") as file:
                 file.seek(self._offsets.setdefault(path, 0))
@@ -118,7 +120,7 @@ class Reader:
                     if not line.endswith(b"\n"):
                         break
                     self._offsets[path] += len(line)
-                    if containing in line:
+                    if wanted(line):
                         records += _parse(line, path)
         return sorted(records, key=lambda record: record["time"])
 

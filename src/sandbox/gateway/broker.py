@@ -168,7 +168,10 @@ class Exchange:
             raise self.broker.recover(target["route"], credential.secret)
         headers = [(k, redact(v, credential)) for k, v in forwarded(response.headers)]
         if status >= 400:  # some providers quote the key that they reject
+            self.log.write("model", route=target["route"], status=status)
             headers = [h for h in headers if h[0] not in (b"content-length", b"transfer-encoding")]
+            if status == 401:  # or Claude Code tries for minutes, in silence
+                headers = list((dict(headers) | {b"x-should-retry": b"false"}).items())
             body = redact(provider.start_body(MAX_ERROR), credential)[: MAX_ERROR // 2]
             self.reply(status, headers, body, request)
             return

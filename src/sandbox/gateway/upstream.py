@@ -57,8 +57,14 @@ def proxy_for(
     host: str, port: int, environ: Mapping[str, str], variable: str = "HTTPS_PROXY"
 ) -> Proxy | None:
     """The proxy that the variable names, unless the destination is exempt. Raises OSError."""
-    value = _setting(environ, variable)
-    if not value or _exempt(host, port, _setting(environ, "NO_PROXY")):
+    if not _setting(environ, variable) or _exempt(host, port, _setting(environ, "NO_PROXY")):
+        return None
+    return named(environ, variable)
+
+
+def named(environ: Mapping[str, str], variable: str) -> Proxy | None:
+    """Raises OSError."""
+    if not (value := _setting(environ, variable)):
         return None
     try:
         url = urlsplit(value if "://" in value else f"http://{value}")

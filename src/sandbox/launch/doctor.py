@@ -12,6 +12,7 @@ from sandbox import __version__
 from sandbox.config.schema import Config, Network, Share
 from sandbox.engine import build, detect, image
 from sandbox.errors import SandboxError
+from sandbox.gateway import upstream
 from sandbox.launch import auth, lifecycle, session, settings
 from sandbox.launch.options import Options
 from sandbox.launch.prepare import prepare
@@ -61,6 +62,7 @@ def examine(options: Options) -> Iterator[Finding]:
         storage_finding(engine),
         *subordinate_findings(host, engine),
         *wsl_findings(host, Path(options.dir or ".").absolute()),
+        *proxy_findings(host),
         image_finding(engine, config),
     ]
     yield from findings
@@ -139,6 +141,15 @@ def wsl_findings(host: Host, cwd: Path) -> Iterator[Finding]:
         )
     else:
         yield Finding("wsl", "ok", "names are resolved on the host, except in mode open")
+
+
+def proxy_findings(host: Host) -> Iterator[Finding]:
+    for variable in ("HTTPS_PROXY", "HTTP_PROXY"):
+        try:
+            if proxy := upstream.named(host.environ, variable):
+                yield Finding("proxy", "ok", f"{variable} names {proxy}")
+        except OSError as error:
+            yield Finding("proxy", "fail", str(error), "Name an HTTP proxy, or unset it.")
 
 
 def image_finding(engine: Engine, config: Config) -> Finding:

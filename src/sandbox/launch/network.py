@@ -62,7 +62,7 @@ def serving(
 
 @contextmanager
 def session(box: Box, notes: list[str], argv: Sequence[str]) -> Iterator[None]:
-    """Add a note on what the gateway refused while the command ran."""
+    """Add a note on what the gateway refused or could not do while the command ran."""
     facts = box.launch.facts
     if not network.filtered(box.launch.config):
         _warn_of_blocks(box)
@@ -70,8 +70,20 @@ def session(box: Box, notes: list[str], argv: Sequence[str]) -> Iterator[None]:
     try:
         yield
     finally:
-        records = reader.read(b'"verdict": "refused"')
-        notes += summary(records, facts.agent.agents[0].profile.unprompted(argv))
+        records = reader.read(
+            b'"verdict": "refused"|"error": "(the proxy|HTTPS?_PROXY)|"status": 401'
+        )
+        refused = [record for record in records if record.get("verdict") == "refused"]
+        notes += summary(refused, facts.agent.agents[0].profile.unprompted(argv))
+        notes += _failures(records)
+
+
+def _failures(records: Sequence[audit.Record]) -> Iterator[str]:
+    """What the user must put right on the host, and a program inside cannot tell them."""
+    if errors := [record["error"] for record in records if "error" in record]:
+        yield f"{count(len(errors), 'connection')} failed: {errors[-1]}"
+    if any(record["event"] == "model" and "route" in record for record in records):
+        yield "the model's provider rejected the credential: `sandbox login status` names it"
 
 
 def _warn_of_blocks(box: Box) -> None:
