@@ -136,6 +136,10 @@ def test_a_scheduled_run_continues_the_last_one(sandbox, model, agent):
         argv = profile.exec_command(["-"], resume=True)
         assert f"{word}-42" in sandbox("run", "--", *argv, input=f"RUN: echo {word}-$((42))").stdout
     assert "first-42" in bodies(model, "second-42")[-1]
+    if agent == "opencode":  # it opens on an error if there is nothing to continue just here
+        (sandbox.workspace / "sub").mkdir()
+        assert "--continue" in sandbox("--dry-run").stderr
+        assert "--continue" not in sandbox("--dry-run", "--dir=sub").stderr
 
 
 @pytest.mark.one_engine
@@ -161,6 +165,14 @@ def test_codex_keeps_the_users_provider_model_and_mcp_servers(sandbox, model):
         "x-api-key": "header-secret",
     }
     assert json.loads(request["body"])["model"] == "gpt-5.5"
+    write(
+        sandbox.home / ".codex/local.config.toml",
+        f'model = "mine"\nmodel_provider = "local"\nmodel_providers.local.base_url = "{model.url}"',
+    )
+    sandbox("exec", "--profile", "local", "hello")
+    request = model.requests()[-1]
+    assert (request["path"], request["auth"]) == ("/responses", {})
+    assert json.loads(request["body"])["model"] == "mine"
     assert "notes" in sandbox("mcp", "list").stdout
     assert "-secret" not in sandbox.sh("env; grep -rh '' /.sandbox/run /etc/codex")
     # Codex saves its own config by rename.
@@ -182,12 +194,16 @@ def test_claude_and_opencode_keep_the_users_model_and_mcp_servers(sandbox, model
         "options": {"baseURL": f"{model.url}/company", "apiKey": "{env:COMPANY_KEY}"},
         "models": {"chosen": {}},
     }
-    config = json.dumps({"model": "company/chosen", "provider": {"company": provider}})
+    mine = {"mode": "primary", "prompt": "{file:./mine.txt}", "description": "{file:~/absent}"}
+    write(sandbox.home / ".config/opencode/mine.txt", "Mention walruses, and {file:syntax}.")
+    config = {"model": "company/chosen", "provider": {"company": provider}}
+    config = json.dumps(config | {"default_agent": "mine", "agent": {"mine": mine}})
     write(sandbox.home / ".config/opencode/opencode.jsonc", f"// mine\n{config}")
     sandbox("--agent", "opencode", "exec", "hello", env={"COMPANY_KEY": "company-secret"})
     request = model.requests()[-1]
     assert request["path"] == "/company/chat/completions"
     assert request["auth"] == {"authorization": "Bearer company-secret"}
+    assert bodies(model, "Mention walruses, and {file:syntax}.")
 
 
 @pytest.mark.one_engine

@@ -32,13 +32,13 @@ def write(root, files):
 
 @pytest.fixture
 def observe(tmp_path):
-    def observe(files=(), env=(), **config):
+    def observe(files=(), env=(), args=(), **config):
         write(tmp_path, dict(files))
         dirs = Dirs(*(tmp_path / name for name in ("config", "state", "cache")))
         root = tmp_path / "project"
         workspace = Workspace(root, root, None, dirs.state / "store")
         return facts.observe(
-            Host(1, 1, "u", tmp_path, dirs, dict(env)), workspace, Config(**config)
+            Host(1, 1, "u", tmp_path, dirs, dict(env)), workspace, Config(**config), args
         )
 
     return observe
@@ -113,6 +113,15 @@ def observe(tmp_path):
         ),
         (
             "opencode",
+            {
+                ".config/opencode/opencode.json": """{"model": "{env:MODEL}",
+                    "provider": {"a": {"env": ["A_KEY"], "options": {"baseURL": "http://a.test"}}}}"""
+            },
+            {"A_KEY": "k", "MODEL": "a/one"},
+            ("API key", "http://a.test", "k"),
+        ),
+        (
+            "opencode",
             {".local/share/opencode/auth.json": '{"openrouter": {"type": "api", "key": "k"}}'},
             {},
             ("API key", "https://openrouter.ai/api/v1", "k"),
@@ -167,11 +176,40 @@ def test_codexs_key_keeps_its_organisation(observe):
     assert found.all_headers() == {"authorization": "Bearer k", "openai-organization": "org"}
 
 
-def test_the_headers_of_an_opencode_model_stay_on_the_host(observe):
-    config = {"provider": {"openai": {"models": {"m": {"name": "M", "headers": {"a": "b"}}}}}}
+def test_secrets_deep_in_opencodes_settings_stay_on_the_host(observe):
+    secret = {
+        "options": {"apiKey": "s", "maxTokens": 1},
+        "variants": {"v": {"headers": {"a": "s"}}},
+    }
+    plain = {"options": {"maxTokens": 1}, "variants": {"v": {}}}
+    config = {"provider": {"openai": {"models": {"m": secret}}}, "agent": {"new-token": secret}}
     files = {".config/opencode/opencode.json": json.dumps(config)}
-    [found] = observe(files, PAIR, agent="opencode").agents[0].credentials
-    assert found.details["provider"] == {"models": {"m": {"name": "M"}}}
+    [agent] = observe(files, PAIR, agent="opencode").agents
+    assert agent.credentials[0].details["provider"] == {"models": {"m": plain}}
+    assert agent.settings["agent"] == {"new-token": plain}
+
+
+def test_a_key_that_the_broker_cannot_serve_is_named_and_refused_when_chosen(observe):
+    files = {".local/share/opencode/auth.json": '{"other": {"type": "api", "key": "k"}}'}
+    found = observe(files, PAIR, agent="opencode")
+    assert found.agents[0].credentials and "API key for other" in found.shared.withheld[0]
+    chosen = observe(files, PAIR, ["-m", "other/one"], agent="opencode").agents[0]
+    assert "auth: mount" in str(chosen.problem)
+    assert not observe(files, PAIR, ["-m", "other/one"], siblings=("opencode",)).agents[1].problem
+
+
+def test_an_mcp_server_that_claude_has_switched_off_here_stays_off(observe, tmp_path):
+    state = {
+        "mcpServers": {name: {"command": "true"} for name in ("on", "off")},
+        "projects": {str(tmp_path / "project"): {"disabledMcpServers": ["off"]}},
+    }
+    [agent] = observe({".claude.json": json.dumps(state)}, agent="claude").agents
+    assert list(agent.settings["state"]["mcpServers"]) == ["on"]
+
+
+def test_claudes_worktrees_are_refused_for_isolated_checkouts():
+    with pytest.raises(SandboxError, match="--isolated"):
+        agents.get("claude").exec_command(["-w", "feature", "hello"])
 
 
 @pytest.mark.parametrize("odd", ["1", "-1" + "0" * 400, "[[]]", '"{file:\\u0000}"', "{}"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,20 +22,22 @@ from sandbox.spec import Guard, Host, Workspace
 
 class Agent(NamedTuple):
     profile: Profile
+    user: UserFiles
     credentials: tuple[Credential, ...]
     settings: Json
     problem: SandboxError | None  # why it cannot call a model; a shell starts all the same
 
 
 class AgentFacts(NamedTuple):
-    user: UserFiles
     agents: tuple[Agent, ...]  # the chosen one, then its siblings
     shared: Shared
     guards: tuple[Guard, ...]
     direct: tuple[tuple[str, int], ...]  # model hosts and ports that no broker stands before
 
 
-def observe(host: Host, workspace: Workspace, config: Config) -> AgentFacts:
+def observe(
+    host: Host, workspace: Workspace, config: Config, args: Sequence[str] = ()
+) -> AgentFacts:
     writable = (Path(os.path.realpath(mount.source)) for mount in config.mounts if mount.writable)
     user = UserFiles(host, (workspace.root, host.dirs.state, *writable))
     profiles = [agents.get(name) for name in dict.fromkeys((config.agent, *config.siblings))]
@@ -52,13 +54,14 @@ def observe(host: Host, workspace: Workspace, config: Config) -> AgentFacts:
     shared = shares.gather(user, workspace.root, switched_on)
     found = []
     for profile in profiles:
-        agent = Agent(profile, (), {}, None)
+        own = user._replace(args=args) if profile is profiles[0] else user
+        agent = Agent(profile, own, (), {}, None)
         try:
             if config.share.settings and profile is profiles[0]:
-                settings, withheld = profile.settings(user, workspace.root)
+                settings, withheld = profile.settings(own, workspace.root)
                 agent = agent._replace(settings=settings)
                 shared.withheld.extend(withheld)
-            agent = agent._replace(credentials=usable(profile, user, config.auth))
+            agent = agent._replace(credentials=usable(profile, own, config.auth, shared.withheld))
         except SandboxError as error:
             agent = agent._replace(problem=error)
         found.append(agent)
@@ -68,11 +71,16 @@ def observe(host: Host, workspace: Workspace, config: Config) -> AgentFacts:
         for credential in agent.credentials
         if config.auth == "mount" and credential.base_url
     )
-    return AgentFacts(user, tuple(found), shared, tuple(guards(user)), tuple(direct))
+    return AgentFacts(tuple(found), shared, tuple(guards(user)), tuple(direct))
 
 
-def usable(profile: Profile, user: UserFiles, auth: str) -> tuple[Credential, ...]:
-    """The agent's credentials that this kind of `auth` can serve. Raises rather than give none."""
+def usable(
+    profile: Profile, user: UserFiles, auth: str, passed_over: list[str] | None = None
+) -> tuple[Credential, ...]:
+    """The agent's credentials that this kind of `auth` can serve. Raises rather than give none.
+
+    `passed_over` gets a word on each of the others.
+    """
     if auth == "none":
         return ()
     login = f"`sandbox --agent {profile.name} login`".replace(" --agent codex", "")
@@ -83,7 +91,9 @@ def usable(profile: Profile, user: UserFiles, auth: str) -> tuple[Credential, ..
         renewed = auth == "broker" and credential.login
         if auth == "broker" and not credential.base_url:
             problem = f"{profile.title}'s {credential!r}, cannot go through the broker."
-            fix = f"Set `auth: mount` to let the sandbox hold it, or {others}"
+            fix = "Set `auth: mount` to let the sandbox hold it"
+            own_url = credential.kind == "API key"
+            fix += ", or give its provider a base URL in the agent's config." if own_url else "."
         elif not renewed and credential.expires and credential.expires < time.time():
             problem = f"{profile.title}'s {credential!r}, has expired."
             how = "Set `auth: broker`" if credential.login else f"Use {profile.title} on the host"
@@ -95,6 +105,8 @@ def usable(profile: Profile, user: UserFiles, auth: str) -> tuple[Credential, ..
         if credential.required:
             raise refusals[-1]
     if served:
+        if passed_over is not None:
+            passed_over += (" ".join(refusal.args) for refusal in refusals)
         return tuple(served)
     missing = SandboxError(f"{profile.title} has no credential.", f"R{others[1:]}")
     raise refusals[0] if refusals else missing

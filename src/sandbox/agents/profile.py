@@ -118,8 +118,12 @@ class Profile(ABC):
 
     def command(self, args: Sequence[str], *, resume: bool, home: Path, cwd: Path) -> list[str]:
         """The TUI, or whichever of the agent's subcommands `args` names."""
+        self.check(args)
         wanted = resume and self.is_session(args)
         return self.interactive(args, wanted and self.has_history(home, cwd))
+
+    def check(self, args: Sequence[str]) -> None:  # noqa: B027 (most agents have none)
+        """Raise for an argument that cannot work in a sandbox."""
 
     def unprompted(self, argv: Sequence[str]) -> tuple[str, ...]:
         """A host for each connection that the command makes by itself, and can do without."""
@@ -132,4 +136,5 @@ class Profile(ABC):
     def exec_command(
         self, args: Sequence[str], *, model: str | None = None, resume: bool = False
     ) -> list[str]:
+        self.check(args)
         return one_shot(self.spelling, [*([f"--model={model}"] if model else []), *args], resume)

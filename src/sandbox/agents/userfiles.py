@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,17 @@ Json = dict[str, Any]
 class UserFiles(NamedTuple):
     host: Host
     untrusted: tuple[Path, ...] = ()  # the trees that a sandbox can write
+    args: Sequence[str] = ()  # for the agent, some of which choose among its settings
+
+    def option(self, short: str, long: str) -> str:
+        """The value that the arguments give an option of the agent's, or nothing."""
+        words = [*takewhile("--".__ne__, self.args), ""]
+        for word, following in pairwise(words):
+            if word in (short, long):
+                return following
+            if word.startswith((f"{short}=", f"{long}=")):
+                return word.partition("=")[2]
+        return ""
 
     def variable(self, name: str) -> str:
         return self.host.environ.get(name, "").strip()
@@ -97,6 +109,12 @@ def table(value: Mapping[str, Any], *keys: str) -> Json:
         if not isinstance(found, dict):
             return {}
     return dict(found)
+
+
+def layered(lower: Json, upper: Json) -> Json:
+    """`upper` wins, but tables that both have are joined."""
+    both = (key for key in upper if table(lower, key) and table(upper, key))
+    return lower | upper | {key: layered(lower[key], upper[key]) for key in both}
 
 
 def string(value: Mapping[str, Any], key: str) -> str:

@@ -8,7 +8,6 @@ import click
 
 from sandbox import agents
 from sandbox.agents.facts import usable
-from sandbox.agents.profile import Profile
 from sandbox.agents.userfiles import UserFiles
 from sandbox.cli.output import emit_json, json_option, say, sayer
 from sandbox.config.schema import Config
@@ -54,33 +53,36 @@ def login(options: Options, as_json: bool, args: tuple[str, ...]) -> int:
             result = click.prompt("Paste that token", hide_input=True, err=True).encode()
     logins.save(host, profile, result)
     sayer(options)(f"the login is kept in {profile.saved_login(host)}")
-    mention_rivals(options, host, profile)
+    for line in outlook(host, config):
+        sayer(options)(line)
     return 0
 
 
 def status(host: Host, config: Config, as_json: bool) -> int:
-    problem = "`auth: none` shares no credential."
+    problems = ["`auth: none` shares no credential."] if config.auth == "none" else []
     try:
-        found = usable(agents.get(config.agent), UserFiles(host), config.auth)
+        found = usable(agents.get(config.agent), UserFiles(host), config.auth, problems)
     except SandboxError as error:
-        found, problem = (), str(error)
+        found, problems = (), [str(error)]
     if as_json:
         emit_json([{"provider": c.provider, "kind": c.kind, "origin": c.origin} for c in found])
     elif found:
         click.echo("\n".join(map(repr, found)))
-    if not found:
+    for problem in problems:
         say(problem)
     return 0 if found else 1
 
 
-def mention_rivals(options: Options, host: Host, profile: Profile) -> None:
-    """Say so if runs will use something other than what `sandbox login` keeps."""
+def outlook(host: Host, config: Config) -> list[str]:
+    """What to say if runs cannot use what `sandbox login` keeps, or will use something else."""
+    profile, lines = agents.get(config.agent), list[str]()
     try:
-        found = usable(profile, UserFiles(host), "broker")
-    except SandboxError:
-        return
-    if not any(one.origin == str(profile.saved_login(host)) for one in found):
-        sayer(options)(f"runs will use the {found[0]!r}")
+        found = usable(profile, UserFiles(host), config.auth, lines)
+    except SandboxError as error:
+        return [str(error)] if profile.saved(host) else []
+    if found and not any(one.origin == str(profile.saved_login(host)) for one in found):
+        lines.append(f"runs will use the {found[0]!r}")
+    return lines
 
 
 @click.command()
@@ -89,4 +91,5 @@ def logout(options: Options) -> None:
     """Forget what `sandbox login` kept. The agent's own login on the host is left alone."""
     host, config = anywhere(options)
     sayer(options)(logins.forget(host, config))
-    mention_rivals(options, host, agents.get(config.agent))
+    for line in outlook(host, config):
+        sayer(options)(line)

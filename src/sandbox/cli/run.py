@@ -20,7 +20,7 @@ from sandbox.launch.settings import scope
 @click.argument("args", nargs=-1)
 @click.pass_obj
 def agent(options: Options, args: tuple[str, ...]) -> int:
-    launch = prepare(scope(options))
+    launch = prepare(scope(options), args)
     profile, workspace = agents.get(launch.config.agent), launch.facts.workspace
     if profile.needs_model(args) and not options.dry_run:
         auth.require(launch)
@@ -34,9 +34,8 @@ def agent(options: Options, args: tuple[str, ...]) -> int:
 @click.pass_obj
 def exec_(options: Options, args: tuple[str, ...]) -> int:
     """Run the agent once on a prompt; - reads it from stdin."""
-    launch = (
-        prepare(scope(options)) if args[:1] in (("-h",), ("--help",)) else agent_launch(options)
-    )
+    asks_help = args[:1] in (("-h",), ("--help",))
+    launch = prepare(scope(options)) if asks_help else agent_launch(options, args)
     # An agent waits for the end of any stdin that is not a terminal.
     argv = agents.get(launch.config.agent).exec_command(args)
     return perform(options, launch, argv, typed="-" in args)
@@ -58,8 +57,8 @@ def shell(options: Options, args: tuple[str, ...]) -> int:
     return perform(options, prepare(scope(options)), ["bash", *args], kept_only=False)
 
 
-def agent_launch(options: Options) -> Launch:
-    launch = prepare(scope(options))
+def agent_launch(options: Options, args: Sequence[str] = ()) -> Launch:
+    launch = prepare(scope(options), args)
     if not options.dry_run:
         auth.require(launch)
     return launch

@@ -29,9 +29,9 @@ def services(launch: Launch) -> Mapping[str, Service]:
         """Looked up for each request, since the user or another sandbox may renew a login."""
         from sandbox.agents.facts import usable
 
-        for profile in (agent.profile for agent in facts.agent.agents):
+        for profile, user in (agent[:2] for agent in facts.agent.agents):
             if launch.config.auth == "broker" and route.startswith(f"{profile.name}/"):
-                found = usable(profile, facts.agent.user, "broker")
+                found = usable(profile, user, "broker")
                 return next((one for one in found if one.route(profile.name) == route), None)
         return None
 

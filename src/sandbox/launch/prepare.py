@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ class Launch(NamedTuple):
     plan: Plan
 
 
-def prepare(scope: Scope) -> Launch:
+def prepare(scope: Scope, agent_args: Sequence[str] = ()) -> Launch:
     host, workspace, config, _ = scope
     config = certs.with_variable(host, config)
     engine = detect(host, config)
@@ -46,7 +47,7 @@ def prepare(scope: Scope) -> Launch:
         image=image.name(config),
         git=git._replace(checkouts=tuple(c for c in git.checkouts if not under(c.path, hidden))),
         guards=guarded,
-        agent=agent_facts.observe(host, workspace, config),
+        agent=agent_facts.observe(host, workspace, config, agent_args),
         extras=extras.observe(host, engine, workspace, config),
         guest=PACKAGE / "guest",
         manual=MANUAL.read_text(encoding="utf-8"),

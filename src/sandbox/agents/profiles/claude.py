@@ -13,7 +13,7 @@ from sandbox import nofollow
 from sandbox.agents import mcp
 from sandbox.agents.credential import Credential, anthropic_url
 from sandbox.agents.profile import Brief, Login, Places, Profile, Setup, Share
-from sandbox.agents.userfiles import Json, UserFiles, moment, only, string, table
+from sandbox.agents.userfiles import Json, UserFiles, moment, only, string, strings, table
 from sandbox.errors import SandboxError
 from sandbox.spec import File
 
@@ -43,8 +43,7 @@ class Claude(Profile):
     standalone = (
         "accept-program agents attach auth auto-mode doctor gateway import install logs mcp plugin "
         "plugins purge respawn rm setup-token stop kill ultrareview update upgrade "
-        "-h --help -v --version -p --print -c --continue -r --resume --session-id --from-pr "
-        "-w --worktree"
+        "-h --help -v --version -p --print -c --continue -r --resume --session-id --from-pr"
     )
     conversations = (
         ".claude/projects/*/*.jsonl",
@@ -123,9 +122,11 @@ class Claude(Profile):
 
         places = self.places(user)
         state = user.parse(places.secrets[1])
-        servers, withheld = mcp.without_secrets(
-            table(state, "mcpServers") | table(state, "projects", str(root), "mcpServers"), by_name
-        )
+        project = table(state, "projects", str(root))
+        defined = table(state, "mcpServers") | table(project, "mcpServers")
+        for name in strings(project, "disabledMcpServers"):
+            defined.pop(name, None)
+        servers, withheld = mcp.without_secrets(defined, by_name)
         return {
             "settings": only(user.parse(places.settings[0]), SETTINGS),
             "state": only(state, "theme editorMode") | {"mcpServers": servers},
@@ -175,6 +176,13 @@ class Claude(Profile):
 
     def interactive(self, args: Sequence[str], resume: bool) -> list[str]:
         return ["claude", BYPASS, *["--continue"] * resume, *args]
+
+    def check(self, args: Sequence[str]) -> None:
+        if any(arg.partition("=")[0] in ("-w", "--worktree") for arg in args):
+            raise SandboxError(
+                "Claude Code keeps its worktrees in .claude, which is read-only in a sandbox.",
+                "Use `sandbox --agent claude --isolated NAME` instead.",
+            )
 
     def has_history(self, home: Path, cwd: Path) -> bool:
         """With nothing to continue the TUI exits, and it passes over one-shot conversations."""

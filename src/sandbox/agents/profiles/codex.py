@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from sandbox.agents import chatgpt, mcp
 from sandbox.agents.credential import OPENAI, Credential
 from sandbox.agents.formats import dump_toml, load_toml
 from sandbox.agents.profile import Brief, Login, Places, Profile, Setup, Share
-from sandbox.agents.userfiles import Json, UserFiles, loads_table, only, string, table
+from sandbox.agents.userfiles import Json, UserFiles, layered, loads_table, only, string, table
 from sandbox.errors import SandboxError
 from sandbox.spec import File
 from sandbox.text import printable
@@ -71,8 +72,14 @@ class Codex(Profile):
         return Places(home, (home / "config.toml",), (home / "auth.json",), shares)
 
     def config(self, user: UserFiles) -> Json:
-        config = user.parse(user.directory("CODEX_HOME", ".codex") / "config.toml", load_toml)
-        return config | table(config, "profiles", string(config, "profile"))
+        """With the chosen profile applied here, since it may name another provider."""
+        home = self.places(user).directory
+        config = user.parse(home / "config.toml", load_toml)
+        name = user.option("-p", "--profile") or string(config, "profile")
+        config = layered(config, table(config, "profiles", name))
+        if re.fullmatch(r"[\w-]{1,200}", name):
+            return layered(config, user.parse(home / f"{name}.config.toml", load_toml))
+        return config
 
     def credentials(self, user: UserFiles) -> tuple[Credential, ...]:
         config = self.config(user)

@@ -6,14 +6,26 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from sandbox import nofollow
 from sandbox.agents import mcp
 from sandbox.agents.credential import ANTHROPIC, OPENAI, Credential, anthropic_url
 from sandbox.agents.formats import load_jsonc
 from sandbox.agents.profile import Brief, Login, Places, Profile, Setup, Share
-from sandbox.agents.userfiles import Json, UserFiles, loads_table, moment, only, string, table
+from sandbox.agents.userfiles import (
+    Json,
+    UserFiles,
+    layered,
+    loads_table,
+    moment,
+    only,
+    string,
+    strings,
+    table,
+)
 from sandbox.errors import SandboxError
 from sandbox.spec import INSIDE_FILES, File
 from sandbox.text import printable
@@ -30,6 +42,8 @@ PROVIDERS = {
     "openrouter": ("OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"),
     "opencode": ("OPENCODE_API_KEY", "https://opencode.ai/zen/v1"),
 }
+SECRET = r"(?i)headers|authorization|.*(api[_-]?key|access[_-]?key|token|secret|password)"
+MAX_SEARCHED = 8 << 20  # a larger database is taken to hold a conversation
 RELAYED = ("@ai-sdk/openai-compatible", "@ai-sdk/openai", "@ai-sdk/anthropic")
 # Unless it finds these, each start tries to download the library for writing plugins.
 INSTALLED: dict[str, Json] = {
@@ -85,9 +99,30 @@ class OpenCode(Profile):
     def config(self, user: UserFiles) -> Json:
         config: Json = {}
         for path in self.places(user).settings:
-            layer = user.parse(path, load_jsonc)
-            config |= layer | {k: table(config, k) | table(layer, k) for k in ("provider", "mcp")}
+            config = layered(config, user.parse(path, load_jsonc))
+        for key in config.keys() & {"model", "small_model"}:
+            config[key] = self.expand(user, config[key])
         return config
+
+    def expand(self, user: UserFiles, value: object) -> str:
+        """With each `{env:NAME}` and `{file:PATH}` filled in, as OpenCode would on the host."""
+
+        def replace(found: re.Match[str]) -> str:
+            if found[1] == "env":
+                return user.variable(found[2])
+            named = re.sub(r"^~(?=/)", lambda _: str(user.host.home), found[2])
+            return user.text(self.places(user).directory / named).strip()
+
+        return re.sub(r"\{(env|file):([^{}\0\ud800-\udfff]+)\}", replace, str(value or ""))
+
+    def entries(self, user: UserFiles, defined: Json) -> Json:
+        """Models, agents or commands, without secrets and with the prompts that files hold."""
+        kept = {name: without_secrets(table(defined, name)) for name in defined}
+        for entry in kept.values():
+            for key in entry.keys() & {"model", "prompt", "template"}:
+                if key == "model" or string(entry, key).startswith("{file:"):
+                    entry[key] = self.expand(user, entry[key])
+        return kept
 
     def credentials(self, user: UserFiles) -> tuple[Credential, ...]:
         config = self.config(user)
@@ -96,7 +131,7 @@ class OpenCode(Profile):
             for path, auth in reversed([*self.logins(user)])
             for name in auth
         }
-        chosen = string(config, "model").partition("/")[0]
+        chosen = (user.option("-m", "--model") or string(config, "model")).partition("/")[0]
         found = tuple(
             credential._replace(required=name == chosen)
             for name in {**PROVIDERS, **table(config, "provider"), **logins}
@@ -112,15 +147,7 @@ class OpenCode(Profile):
     def provider(
         self, user: UserFiles, config: Json, name: str, path: Path, login: Json
     ) -> Iterator[Credential]:
-        def expand(value: object) -> str:
-            def replace(found: re.Match[str]) -> str:
-                if found[1] == "env":
-                    return user.variable(found[2])
-                named = re.sub(r"^~(?=/)", lambda _: str(user.host.home), found[2])
-                return user.text(self.places(user).directory / named).strip()
-
-            return re.sub(r"\{(env|file):([^{}\0\ud800-\udfff]+)\}", replace, str(value or ""))
-
+        expand = partial(self.expand, user)
         provider = table(config, "provider", name)
         options, package = table(provider, "options"), string(provider, "npm")
         variable, default = PROVIDERS.get(name, ("", ""))
@@ -133,13 +160,12 @@ class OpenCode(Profile):
         keys |= {
             "OpenCode's config": expand(options.get("apiKey")),
             str(path): string(login, "key") if login.get("type") == "api" else "",
-            variable: user.variable(variable),
+            **{own: user.variable(own) for own in (*strings(provider, "env"), variable)},
         }
         origin = next((origin for origin, key in keys.items() if key), "OpenCode's config")
         details = {"provider": only(provider, "name npm (white|black)list")}
-        if models := table(provider, "models"):  # a model's own headers may hold a key
-            plain = {model: only(table(models, model), "(?!headers$).*") for model in models}
-            details["provider"]["models"] = plain
+        if models := table(provider, "models"):
+            details["provider"]["models"] = self.entries(user, models)
         if string(config, "model").startswith(f"{name}/") and not default:
             details["config"] = only(config, "model")  # there is no default model there
         if keys[origin] or (url and not default):
@@ -174,10 +200,8 @@ class OpenCode(Profile):
         config = self.config(user)
         servers, withheld = mcp.without_secrets(table(config, "mcp"), by_name)
         settings = only(config, SETTINGS) | {"mcp": servers}
-        # OpenCode stops at a {file:...} that it cannot read, and those files stay on the host.
-        for key in [key for key, value in settings.items() if "{file:" in json.dumps(value)]:
-            del settings[key]
-            withheld.append(f"the setting `{key}` (it names a file)")
+        for key in settings.keys() & {"agent", "command"}:
+            settings[key] = self.entries(user, table(settings, key))
         return settings, withheld
 
     def configure(self, brief: Brief) -> Setup:
@@ -199,7 +223,9 @@ class OpenCode(Profile):
             config |= one.details.get("config", {})
         if brief.credentials:  # or the TUI picks a free hosted model, and sends the code there
             config.setdefault("enabled_providers", list(config["provider"]))
-        files = [File("opencode/opencode.json", json.dumps(config), "OpenCode's settings")]
+        # OpenCode stops at a {file:...} that it cannot read, and the host's are not there.
+        text = json.dumps(config).replace("{file:", r"\u007bfile:")
+        files = [File("opencode/opencode.json", text, "OpenCode's settings")]
         if logins:
             files.append(File("opencode/auth.json", json.dumps(logins), "access tokens"))
         env = {
@@ -217,13 +243,15 @@ class OpenCode(Profile):
         return ["opencode", *auto, *["--continue"] * resume, *args]
 
     def has_history(self, home: Path, cwd: Path) -> bool:
-        """With nothing to continue the TUI opens on an error.
+        """With nothing to continue in this directory the TUI opens on an error.
 
-        The database is a sandbox's to write, so it is searched for a session's id, not opened.
+        The database is a sandbox's to write, so it is searched for a session's row, not opened.
         """
+        row = rb'(?s)ses_[0-9a-f]{12}[^/]{0,200}%b(?![/"])' % re.escape(bytes(cwd))
         for name in ("opencode.db-wal", "opencode.db"):
             with suppress(OSError):
-                if re.search(rb"ses_[0-9a-f]{12}", nofollow.read(home, f"{DATA}/{name}", 8 << 20)):
+                data = nofollow.read(home, f"{DATA}/{name}", MAX_SEARCHED)
+                if len(data) == MAX_SEARCHED or re.search(row, data):
                     return True
         return False
 
@@ -233,6 +261,14 @@ class OpenCode(Profile):
         if not keys:
             raise ValueError("it holds no API key, and only those can be brokered for OpenCode")
         return earlier | keys
+
+
+def without_secrets(value: Any) -> Any:
+    if isinstance(value, list):
+        return [without_secrets(item) for item in value]
+    if isinstance(value, dict):
+        return {k: without_secrets(v) for k, v in value.items() if not re.fullmatch(SECRET, k)}
+    return value
 
 
 PROFILE = OpenCode()
