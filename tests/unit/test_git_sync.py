@@ -135,6 +135,19 @@ def test_undo_drops_just_the_unpulled_commits_and_can_be_undone(kept, run, late,
         assert pair.waiting() == ""
 
 
+def test_an_undo_that_git_refuses_does_not_drop_later_work(pair):
+    pair.work("one")
+    workspace = pair.box().launch.facts.workspace
+    heads.rewind(workspace, heads.marks(workspace))
+    (pair.private / "index.lock").touch()
+    with pair.run():
+        assert "index.lock" in pair.said[-1]
+        (pair.private / "index.lock").unlink()
+        tip = pair.commit(pair.inside, "two")
+    pair.pull()
+    assert pair.git("rev-parse", "HEAD") == tip
+
+
 def test_a_quiet_run_starts_no_process_and_asks_nothing(pair, monkeypatch):
     pair.work("one")
     pair.dials = 0

@@ -140,12 +140,12 @@ def _sync(box: Box, stream: socket.socket, checkout: Checkout, entry: dict[str, 
     index = gitstate.index(checkout.repo)
     gitkeep.top_up(workspace, checkout)
     times = {name: mtime for name, (_, mtime) in index.items()}
-    how = {"isolated": bool(workspace.isolated), "rewind": entry.get("rewind")}
+    # An undo is tried once: if it failed now and ran later, it would drop the work done between.
+    how = {"isolated": bool(workspace.isolated), "rewind": entry.pop("rewind", None)}
     send(box, stream, checkout, "sync", host=state, index=times, **how)
     for content, _ in index.values():
         stream.sendall(wire.frame(wire.STDIN, content))
     saved = answer(stream).get("saved")
-    entry.pop("rewind", None)
     if saved and isinstance(saved, list):
         box.say(
             f"{label(checkout)}your branch moved and the sandbox follows; its own commits wait for "
