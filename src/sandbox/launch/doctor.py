@@ -49,6 +49,7 @@ def examine(options: Options) -> Iterator[Finding]:
         yield Finding("config", "ok", f"{len(layers.origins)} set, the rest at their defaults")
     except SandboxError as error:
         yield Finding("config", "fail", error.problem, error.fix)
+    yield from proxy_findings(host)
     detect.forget(host)
     try:
         engine = detect.detect(host, config)
@@ -62,7 +63,6 @@ def examine(options: Options) -> Iterator[Finding]:
         storage_finding(engine),
         *subordinate_findings(host, engine),
         *wsl_findings(host, Path(options.dir or ".").absolute()),
-        *proxy_findings(host),
         image_finding(engine, config),
     ]
     yield from findings
