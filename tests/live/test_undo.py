@@ -156,7 +156,7 @@ def test_undo_takes_back_commits_and_a_second_one_restores_them(sandbox, options
     assert sandbox.sh(state, *options) == "main\nBad\nKept\nFirst commit\n?? staged\n"
     sandbox(*options, "undo", "--yes")
     sandbox(*options, "pull")
-    assert sandbox.git("log", "--all", "--format=%s").split("\n") == ["Kept", "First commit", ""]
+    assert sandbox.git("log", "--all", "--topo-order", "--format=%s") == "Kept\nFirst commit\n"
 
 
 @pytest.mark.one_engine
