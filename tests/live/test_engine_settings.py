@@ -2,9 +2,12 @@
 
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
+from engines import refusal
+from support import wait_until
 
 from sandbox.engine.detect import numbers
 
@@ -62,3 +65,25 @@ def test_podmans_settings_share_nothing_more(sandbox):
     *lines, ipc = sandbox.sh(script).splitlines()
     assert lines == ["JST", "/run/secrets/*", "sandbox-guest"]  # so the file was read
     assert ipc != os.readlink("/proc/self/ns/ipc")
+
+
+@pytest.mark.one_engine
+@pytest.mark.skipif("CONTAINER_HOST" in os.environ, reason="it starts a service of its own")
+def test_a_volume_that_podman_cannot_leave_out_stops_the_start(sandbox):
+    shared, ours, socket = sandbox.home / "shared", sandbox.home / "ours", sandbox.home / "socket"
+    for directory in (shared, ours):
+        directory.mkdir()
+        (directory / directory.name).touch()
+    earlier = Path(os.environ.get("CONTAINERS_CONF", os.devnull)).read_text()
+    settings = sandbox.home / "service.conf"
+    settings.write_text(f'{earlier}[containers]\nvolumes = ["{shared}:/mnt/a b"]\n')
+    command = ["podman", "--runtime=runc", "system", "service", "--time=0", f"unix://{socket}"]
+    with subprocess.Popen(command, env=os.environ | {"CONTAINERS_CONF": str(settings)}) as service:
+        try:
+            wait_until(socket.exists)
+            remote = {"CONTAINER_HOST": f"unix://{socket}"}
+            assert "mount /mnt/a b, which" in refusal(sandbox, "run", "echo", "ran", env=remote)
+            sandbox.config(mounts=[f"{ours}:/mnt/a b"])
+            assert sandbox.sh("ls '/mnt/a b'", env=remote) == "ours\n"
+        finally:
+            service.terminate()

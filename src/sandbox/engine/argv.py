@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sandbox.engine import apple
-from sandbox.engine.detect import numbers
+from sandbox.engine.detect import numbers, takes_modules
 from sandbox.engine.image import DATA
 from sandbox.guest.wire import LINK_DIR
 from sandbox.spec import INSIDE, Engine, Host, Mount, Plan
@@ -36,10 +36,6 @@ def render(plan: Plan, engine: Engine, host: Host) -> list[str]:
         plan.image,
         *GUEST,
     ]
-
-
-def takes_modules(engine: Engine) -> bool:
-    return engine.kind == "podman" and not engine.remote and numbers(engine.version) >= (4, 9)
 
 
 def options(plan: Plan, engine: Engine, host: Host) -> list[str]:

@@ -95,6 +95,11 @@ def numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"[0-9]+", version)[:3]))
 
 
+def takes_modules(engine: Engine) -> bool:
+    """Whether a file of ours can overrule Podman's own settings."""
+    return engine.kind == "podman" and not engine.remote and numbers(engine.version) >= (4, 9)
+
+
 def memory(host: Host) -> Path:
     """Where we note what the engine told us."""
     return host.dirs.cache / "engine"

@@ -13,7 +13,7 @@ import signal
 import socket
 import time
 
-from . import confine, home, link, network, processes, run, spellings, wire
+from . import confine, home, link, network, processes, run, spellings, unplanned, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +34,8 @@ def main() -> None:
     with open(SETUP, "rb") as file:
         setup = json.load(file)
     spellings.check(setup["root"], setup["guards"])
+    if setup["targets"]:
+        unplanned.check(setup["targets"])
     Supervisor(setup).serve()
 
 

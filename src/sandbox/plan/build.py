@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from sandbox.config.schema import Config
+from sandbox.engine.detect import takes_modules
 from sandbox.engine.labels import labels
 from sandbox.guest.wire import LINK_DIR
 from sandbox.plan import agent, dns, env, git, guards, mounts, network, runtime
@@ -65,16 +66,20 @@ def make_plan(facts: Facts, config: Config) -> Plan:
     in_tree = [
         str(g.path) for g in all_guards if within(g.path, root) and not facts.workspace.isolated
     ]
-    setup: dict[str, object] = {"link": link, "audit": audit, "root": str(root), "guards": in_tree}
-    setup |= merged(part.setup for part in parts)
     files = (
         *(file for part in parts for file in part.files),
         HIDDEN,
         File("instructions.md", text, "the agent's instructions"),
-        File("setup.json", json.dumps(setup), "the guest's settings"),
     )
     ours = [mount for part in parts for mount in part.mounts]
     ours += [Mount(file_path(run, f), f.target, False, f.reason) for f in files if f.target]
+    table = mounts.arrange(
+        ours, facts.extras.mounts, all_guards, file_path(run, HIDDEN), empty_dir(run)
+    )
+    adds_mounts = engine.kind == "podman" and not takes_modules(engine)
+    setup: dict[str, object] = {"link": link, "audit": audit, "root": str(root), "guards": in_tree}
+    setup["targets"] = [LINK_DIR, *(str(mount.target) for mount in table)] if adds_mounts else None
+    setup |= merged(part.setup for part in parts)
     return Plan(
         name=f"sandbox-{facts.workspace.store.name}-{run.id}",
         labels=labels(host.dirs, facts.workspace),
@@ -85,11 +90,9 @@ def make_plan(facts: Facts, config: Config) -> Plan:
         user=env.identity(host, engine),
         groups=facts.extras.groups,
         limits=limits,
-        mounts=mounts.arrange(
-            ours, facts.extras.mounts, all_guards, file_path(run, HIDDEN), empty_dir(run)
-        ),
+        mounts=table,
         guards=all_guards,
-        files=files,
+        files=(*files, File("setup.json", json.dumps(setup), "the guest's settings")),
         env=merged(part.env for part in parts) | env.chosen(host, config),
         about=merged(part.about for part in parts) | {"limits": about_limits},
     )
