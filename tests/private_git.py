@@ -81,6 +81,10 @@ class Pair:
         assert git_link.sync(box, box.launch.facts.git.checkouts, entries) == []
         return "\n".join(pull.bring(box, entries, merge=merge))
 
+    def prune(self):
+        self.git("reflog", "expire", "--expire=now", "--all")
+        self.git("gc", "-q", "--prune=now")
+
     def waiting(self):
         return git.waiting(discover(self.workspace, self.host))
 

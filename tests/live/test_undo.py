@@ -150,7 +150,7 @@ def test_undo_takes_back_commits_and_a_second_one_restores_them(sandbox, options
     sandbox.sh("echo 1 > kept; git add kept; git commit -qm Kept", *options)
     before = sandbox.sh(state, *options)
     sandbox.sh("git rm -q kept; git commit -qm Bad; echo 2 > staged; git add staged", *options)
-    assert "also takes back 1 commit" in sandbox(*options, "undo", "--yes").stderr
+    assert "commits back as they were, on main" in sandbox(*options, "undo", "--yes").stderr
     assert sandbox.sh(state, *options) == before == "main\nKept\nFirst commit\n"
     sandbox(*options, "undo", "--yes")
     assert sandbox.sh(state, *options) == "main\nBad\nKept\nFirst commit\n?? staged\n"

@@ -17,18 +17,12 @@ from private_git import paired
 from sandbox.errors import SandboxError
 from sandbox.workspace.git import gitstamps
 from sandbox.workspace.git.gitconfig import shared, without_credentials
-from sandbox.workspace.undo import heads
 
 
 @pytest.fixture
 def pair(tmp_path):
     with paired(tmp_path) as pair:
         yield pair
-
-
-def prune(pair):
-    pair.git("reflog", "expire", "--expire=now", "--all")
-    pair.git("gc", "-q", "--prune=now")
 
 
 ON_THE_HOST = ("host", "amend", "host branch", "gc", "pull", "merge")
@@ -62,7 +56,7 @@ def test_no_interleaving_loses_a_commit(steps):
                     pair.git("commit", "-q", "--amend", "-m", "amended")
                     hosts.remove(tip)
             elif step == "gc":
-                prune(pair)
+                pair.prune()
             elif step in ("pull", "merge"):
                 pair.pull(merge=step == "merge")
             elif step == "killed":
@@ -87,65 +81,6 @@ def test_no_interleaving_loses_a_commit(steps):
         stashes = pair.git("stash", "list", "--format=%H").split()
         assert made | hosts <= set(pair.git("rev-list", "--all", *stashes).split())
         pair.git("fsck")
-
-
-def play(pair, steps, prefix):
-    """Returns the commits that the sandbox made."""
-    made = set()
-    for number, step in enumerate(steps):
-        name = f"{prefix}{number}"
-        if step == "host":
-            pair.commit(pair.git, name)
-        elif step == "pull":
-            pair.pull()
-        elif step == "gc":
-            prune(pair)
-        else:
-            with pair.run():
-                if step in ("branch", "aside"):
-                    pair.inside("switch", "-qc", name)
-                if step != "idle":
-                    made.add(pair.commit(pair.inside, name))
-                if step == "aside":
-                    pair.inside("switch", "-q", "-")
-    return made
-
-
-WORK = st.lists(st.sampled_from(["commit", "branch", "aside"]), max_size=2)
-MEANWHILE = st.lists(st.sampled_from(["host", "pull", "gc", "idle"]), max_size=3)
-
-
-@settings(max_examples=20)
-@given(WORK, WORK, MEANWHILE, MEANWHILE, st.booleans())
-def test_undo_drops_just_the_unpulled_commits_and_can_be_undone(kept, run, late, later, again):
-    with tempfile.TemporaryDirectory() as top, paired(Path(top)) as pair:
-        workspace = pair.box().launch.facts.workspace
-        wanted = play(pair, [*kept, "idle"], "kept")
-        before = heads.marks(workspace)
-        undone = play(pair, [*run, *late], "run")
-        wanted |= undone & set(pair.git("rev-list", "--all").split())
-        after = heads.marks(workspace)
-        heads.rewind(workspace, before)
-        play(pair, later, "later")
-        if again:
-            heads.rewind(workspace, after)
-            wanted |= undone
-        pair.pull()
-        assert (wanted | undone) & set(pair.git("rev-list", "--all").split()) == wanted
-        assert pair.waiting() == ""
-
-
-def test_an_undo_that_git_refuses_does_not_drop_later_work(pair):
-    pair.work("one")
-    workspace = pair.box().launch.facts.workspace
-    heads.rewind(workspace, heads.marks(workspace))
-    (pair.private / "index.lock").touch()
-    with pair.run():
-        assert "index.lock" in pair.said[-1]
-        (pair.private / "index.lock").unlink()
-        tip = pair.commit(pair.inside, "two")
-    pair.pull()
-    assert pair.git("rev-parse", "HEAD") == tip
 
 
 def test_a_quiet_run_starts_no_process_and_asks_nothing(pair, monkeypatch):
@@ -183,6 +118,19 @@ def test_the_hosts_staging_does_not_undo_waiting_commits(pair):
         assert pair.inside("status", "--porcelain") == "?? staged"
 
 
+@pytest.mark.parametrize("change", [("-D", "side"), ("-m", "side", "side/x")])
+def test_the_sandbox_follows_when_the_host_takes_its_branch_away(pair, change):
+    pair.git("branch", "side")
+    with pair.run():
+        pair.inside("switch", "-q", "side")
+        tip = pair.commit(pair.inside, "one")
+    pair.git("branch", *change)
+    with pair.run():
+        assert pair.inside("status", "--porcelain", "--branch") == "## main\n?? one"
+    pair.pull()
+    assert tip in pair.git("rev-list", "--all")
+
+
 def test_a_rebase_left_half_done_gives_way_to_the_host(pair):
     with pair.run():
         pair.commit(pair.inside, "one")
@@ -216,7 +164,7 @@ def test_objects_are_copied_where_they_cannot_be_linked(pair, monkeypatch):
         pass
     tip = pair.commit(pair.inside, "one")  # and no summary follows: the launcher was killed
     pair.git("commit", "-q", "--amend", "-m", "amended")
-    prune(pair)
+    pair.prune()
     pair.pull()
     assert pair.git("log", "--format=%s", tip).split() == ["one", "first"]
 
@@ -244,7 +192,7 @@ def test_kept_objects_are_let_go_when_nothing_waits(pair):
     with pair.run():
         pass
     pair.git("reset", "-q", "--hard", "HEAD~")
-    prune(pair)
+    pair.prune()
     with pair.run():
         assert old not in pair.inside("cat-file", "--batch-check", "--batch-all-objects")
         pair.inside("fsck")

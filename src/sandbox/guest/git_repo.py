@@ -34,6 +34,20 @@ class GitFailure(Exception):
     pass
 
 
+def saved_name(name: str, commit: str) -> str:
+    return f"{SAVED}{name}-{commit[:8]}"
+
+
+def clashing(refs: Iterable[str], new: set[str]) -> list[str]:
+    """Those in the way of the new ones, since git cannot hold both `a` and `a/b`."""
+
+    def folders(ref: str) -> list[str]:
+        return [ref[:end] for end, letter in enumerate(ref) if letter == "/"]
+
+    needed = {folder for ref in new for folder in folders(ref)}
+    return [ref for ref in refs if ref in needed or not new.isdisjoint(folders(ref))]
+
+
 class Private:
     def __init__(self, git_dir: str, tree: str, env: dict[str, str]) -> None:
         self.dir, self.tree = git_dir, tree
@@ -66,6 +80,14 @@ class Private:
     def head(self) -> list[str]:
         """The branch, empty if detached, and the commit, empty if there is none yet."""
         return [self.git("symbolic-ref", "-q", "HEAD", ok=(0, 1)), self.commit("HEAD")]
+
+    def worktrees(self) -> list[str]:
+        """Their directories in this one, which also start the names of their refs."""
+        names = os.listdir(f"{self.dir}/worktrees") if self.has("worktrees") else ()
+        return [f"worktrees/{name}" for name in names]
+
+    def detached_worktrees(self) -> list[str]:
+        return [w for w in self.worktrees() if not self.read(f"{w}/HEAD").startswith(b"ref:")]
 
     def commit(self, name: str) -> str:
         return self.git("rev-parse", "-q", "--verify", f"{name}^{{commit}}", ok=(0, 1))

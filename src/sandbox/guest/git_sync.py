@@ -11,8 +11,8 @@ from __future__ import annotations
 
 import os
 
-from .git_repo import SAVED, Private
-from .git_rewind import rewind
+from .git_repo import SAVED, Private, clashing, saved_name
+from .git_rewind import rewind, unstage
 from .git_seed import seed, take_head, take_index
 from .git_text import lines, pattern
 
@@ -37,7 +37,7 @@ def sync(
     seed(repo, host, index)
     undone = goal is not None
     if goal is not None:
-        rewind(repo, goal)
+        rewind(repo, goal, isolated)
     base = repo.base()
     mine, head = repo.refs(), repo.head()
     before = base["head"] or ["", ""]
@@ -45,6 +45,8 @@ def sync(
     if follow and head[0] == host["head"][0] and _ahead(repo, head[1], host["head"][1], before[1]):
         follow = False
     moves = _moves(repo, mine, base["refs"], host["refs"], head[0] if isolated else None)
+    if not isolated and moves.get(head[0], head[1]) != head[1]:
+        follow = True  # the branch that it is on has gone, or no longer fits its index
     if follow and host["head"][0]:
         moves[host["head"][0]] = host["refs"].get(host["head"][0], "")
     moves = {ref: oid for ref, oid in moves.items() if mine.get(ref, "") != oid}
@@ -67,6 +69,8 @@ def sync(
             repo.write(name, f"ref: {target}\n")
     if follow:
         take_head(repo, host)
+    if undone:
+        unstage(repo)
     # The host's index would undo commits that only the sandbox has.
     stale = undone or host["staged"] != base["staged"]
     restage = follow or (not isolated and stale and head == host["head"])
@@ -110,10 +114,7 @@ def _moves(
         was, now, here = base.get(ref, ""), host.get(ref, ""), mine.get(ref, "")
         if was == now:
             continue
-        # Git cannot hold both `a` and `a/b`.
-        in_the_way = [
-            o for o in made if now and (o.startswith(f"{ref}/") or ref.startswith(f"{o}/"))
-        ]
+        in_the_way = clashing(made, {ref}) if now else []
         if own is not None and (ref == own or here != was or in_the_way):
             continue
         if not _ahead(repo, here, now, was):
@@ -130,7 +131,7 @@ def _save(
 ) -> list[str]:
     """Name the commits that are cut loose, and drop such names once they have served."""
     commits = {name: commit for name, oid in cut.items() if (commit := repo.commit(oid))}
-    new = {f"{SAVED}{name}-{oid[:8]}": oid for name, oid in commits.items()}
+    new = {saved_name(name, oid): oid for name, oid in commits.items()}
     old = {ref: oid for ref, oid in mine.items() if ref.startswith(SAVED)}
     needed = repo.beyond([*new.values(), *old.values()], [*host["refs"].values(), host["head"][1]])
     needed -= set(base["held"]) - set(host["held"])  # pulled, and then deleted by the user

@@ -22,9 +22,7 @@ def report(repo: Private, copied: int | None) -> dict[str, Any]:
     }
     if not head[0] and head != base["head"]:
         tips["HEAD"] = head[1]
-    for name in os.listdir(f"{repo.dir}/worktrees") if repo.has("worktrees") else ():
-        if not repo.read(f"worktrees/{name}/HEAD").startswith(b"ref:"):
-            tips[f"worktrees/{name}/HEAD"] = repo.commit(f"worktrees/{name}/HEAD")
+    tips |= {f"{name}/HEAD": repo.commit(f"{name}/HEAD") for name in repo.detached_worktrees()}
     tips = {ref: oid for ref, oid in tips.items() if oid}
     host_head = base["head"][1:] if base["head"] else []
     known = [*base["refs"].values(), *base["pulled"], *host_head]
@@ -41,6 +39,7 @@ def report(repo: Private, copied: int | None) -> dict[str, Any]:
         "switched": copied is None and head != base["head"],
         "busy": any(map(repo.has, OPERATIONS)),
         "tips": tips,
+        "tags": {ref: refs[ref] for ref in tags},
         "new": sorted(new & set(tips.values())),
         "commits": len(new),
         "stashes": [row.partition(" ")[::2] for row in stashes.split("\n")[::-1] if row],

@@ -23,6 +23,7 @@ class Work(NamedTuple):
     switched: bool = False  # HEAD is not the host's
     busy: bool = False  # in the middle of a merge or rebase
     tips: dict[str, str] = {}  # noqa: RUF012 (replaced, never changed in place)
+    tags: dict[str, str] = {}  # noqa: RUF012 (all that the sandbox made, for undo)
     new: tuple[str, ...] = ()  # the tips that the host has never had
     commits: int = 0
     stashes: tuple[tuple[str, str], ...] = ()  # commit and message, oldest first
@@ -39,6 +40,7 @@ def parse(answer: dict[str, Any]) -> Work:
             switched=bool(answer["switched"]),
             busy=bool(answer["busy"]),
             tips={name: _oid(oid) for name, oid in answer["tips"].items()},
+            tags={name: _oid(oid) for name, oid in answer["tags"].items()},
             new=tuple(map(_oid, answer["new"])),
             commits=max(0, int(answer["commits"])),
             stashes=tuple((_oid(oid), str(message)[:200]) for oid, message in answer["stashes"]),

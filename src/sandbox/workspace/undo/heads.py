@@ -9,16 +9,18 @@ from __future__ import annotations
 from typing import Any
 
 from sandbox.spec import Workspace
-from sandbox.text import count
+from sandbox.text import listed
 from sandbox.workspace.git import gitstamps, gitwork
 
-Marks = dict[str, dict[str, Any]]  # by checkout: the sandbox's `work` and the host's `head`
+# By checkout: the sandbox's `work`, the `host`'s HEAD, and how many tips had been pulled (`pulls`).
+Marks = dict[str, dict[str, Any]]
 
 
 def marks(workspace: Workspace) -> Marks:
     """Where each checkout stands. After a run that was cut off, that may not be known."""
     return {
-        key: {"work": entry["work"], "head": entry["head"]}
+        key: entry.get("rewind")
+        or {"work": entry["work"], "host": entry["head"], "pulls": len(entry.get("pulled", ()))}
         for key, entry in gitwork.load(workspace).items()
         if entry.get("work") and "head" in entry and gitstamps.hold(entry.get("private"))
     }
@@ -27,12 +29,16 @@ def marks(workspace: Workspace) -> Marks:
 def outlook(workspace: Workspace, goals: Marks) -> str:
     """What going back does to the commits that wait, for the user."""
     entries = gitwork.load(workspace)
-    waiting = {key: gitwork.unpulled(entry).commits for key, entry in entries.items()}
-    if lost := sum(waiting[key] - gitwork.unpulled(goal).commits for key, goal in goals.items()):
-        verb = "takes back" if lost > 0 else "brings back"
-        return f"this also {verb} {count(abs(lost), 'commit')} in the sandbox"
+    names = set()
+    for key, goal in goals.items():
+        now, then = gitwork.unpulled(entries[key]).tips, gitwork.unpulled(goal).tips
+        refs = {*now, *(() if _pulled_since(goal, entries[key]) else then)}
+        names |= {ref.removeprefix("refs/heads/") for ref in refs if now.get(ref) != then.get(ref)}
+    if names:
+        return f"this also puts the sandbox's commits back as they were, on {listed(sorted(names))}"
     known = marks(workspace)
-    if any(waiting[key] or key not in known for key in entries.keys() - goals.keys()):
+    rest = entries.keys() - goals.keys()
+    if any(gitwork.unpulled(entries[key]).commits or key not in known for key in rest):
         return "this leaves the sandbox's commits as they are"
     return ""
 
@@ -46,7 +52,15 @@ def rewind(workspace: Workspace, goals: Marks) -> None:
         for key, entry in entries.items():
             entry |= {"rewind": entry.get("rewind", {}), "wanted": None}
             if goal := goals.get(key):
-                work = goal["work"] | {name: entry["work"][name] for name in ("stashes", "modules")}
-                back = {"head": work["head"], "tips": work["tips"], "host": goal["head"]}
-                entry |= {"work": work, "head": goal["head"], "rewind": back}
+                pulled, then, now = _pulled_since(goal, entry), goal["work"], entry["work"]
+                stashes = list(dict([*now["stashes"], *then["stashes"]]).items())
+                work = then | {"stashes": stashes, "modules": now["modules"]}
+                if pulled and work["tips"]:  # only the sandbox can tell which are left
+                    work |= {"tips": {}, "commits": 0}
+                    entry["open"] = True
+                entry |= {"work": work, "head": goal["host"], "rewind": goal | {"pulled": pulled}}
         gitwork.save(workspace, entries)
+
+
+def _pulled_since(mark: dict[str, Any], entry: dict[str, Any]) -> list[str]:
+    return list(entry.get("pulled", ())[mark["pulls"] :])
