@@ -93,6 +93,8 @@ def test_the_users_own_patterns_hide_what_is_tracked_too(project):
         ("extraHeader = AUTHORIZATION: basic s3cret", ""),
         ('helper = "!f() { echo password=s3cret; }; f"', ""),
         ("token = s3cret", ""),
+        ('url = "HTTPS://me:s3#cret@example.test/a"', 'url = "HTTPS://example.test/a"'),
+        ("proxy = me:s3cret@proxy.test:3128", "proxy = proxy.test:3128"),
         ("url = https://me@example.test/a", None),
         ("url = https://a-company-with-a-long-name@example.test/a", None),
         ("url = ssh://git@example.test/a", None),
@@ -105,6 +107,21 @@ def test_a_nested_repository_is_shown_without_its_tokens(project, setting, shown
     (project.root / "a/.git/HEAD").unlink()
     assert project.observe().scrubbed == expected
     assert project.hidden(hide=()) == []
+
+
+@pytest.mark.parametrize(
+    ("entry", "private"),
+    [
+        ("pull https://me:s3cret@example.test/a main: Fast-forward", ("a/.git/logs",)),
+        ("commit: See https://example.test/?issue=1", ()),
+    ],
+)
+def test_a_reflog_that_holds_a_token_stays_on_the_host(project, entry, private):
+    log = f"{'0' * 40} {'1' * 40} Ada <ada@example.test> 1 +0000\t{entry}\n"
+    populate(project.root, {"a/.git/HEAD": "", "a/.git/config": "[x]\n", "a/.git/logs/HEAD": log})
+    assert project.observe().private == private
+    (project.root / "a/.git/HEAD").unlink()
+    assert project.observe().private == private
 
 
 def test_only_the_hosts_index_says_what_is_tracked(project):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +12,8 @@ from sandbox.config.schema import WORKSPACE_FILE, Config, WorkspaceRules
 from sandbox.errors import SandboxError
 from sandbox.spec import Host, Workspace
 from sandbox.text import printable
-from sandbox.workspace.git.hostview import HostView
+from sandbox.workspace import tokens
+from sandbox.workspace.git.hostview import HostView, is_blob
 from sandbox.workspace.patterns import below, hides, join, lineage, matches, parent, under
 from sandbox.workspace.survey import Survey
 
@@ -37,7 +37,6 @@ _LOCKS = {
     "uv.lock": ".venv",
 }
 _MAX_EXPECTED = 16  # test fixtures can hold hundreds of lock files
-_MAX_COMPARED = 1 << 20
 
 
 class Place(NamedTuple):
@@ -83,13 +82,17 @@ def observe(host: Host, workspace: Workspace, config: Config) -> GuardFacts:
     secrets = dict(_secrets(workspace, view, found, closed, rules))
     hidden = [Place(p, stat.S_ISDIR(_mode(workspace, p)), "workspace.hide") for p in secrets]
     hidden += (Place(path, True, "cannot be searched for secrets") for path in closed if rules.hide)
-    scrubbed = dict(_nested_tokens(workspace, view, found, closed)) if rules.hide else {}
+    once = [path for path, name in once_hidden(workspace).items() if name == TOKENS]
+    scrubbed, reflogs = (
+        tokens.find(workspace, view, found, closed, once) if rules.hide else ({}, [])
+    )
     hidden += (Place(path, False, TOKENS) for path in scrubbed)
     hidden = _outermost(hidden, git_dirs)
     unseen = git_dirs | {place.path for place in hidden}
+    # Git has to write its reflogs, so they cannot be hidden.
     private = [
         path
-        for path in sorted({*filter(is_private, _dependencies(workspace, found, rules))})
+        for path in sorted({*filter(is_private, _dependencies(workspace, found, rules)), *reflogs})
         if not under(path, unseen)
     ]
     unseen.update(private)
@@ -185,38 +188,6 @@ def _secrets(
             hide = not tracked or (path in once and not is_blob(workspace, path, tracked))
         if hide:
             yield path, name
-
-
-def _nested_tokens(
-    workspace: Workspace, view: HostView, found: list[str], closed: list[str]
-) -> Iterator[tuple[str, str]]:
-    """The config of each nested repository that holds a token, and its text without.
-
-    A sandbox can delete the HEAD that gives one away, so those of last time are read too.
-    """
-    once = {path for path, name in once_hidden(workspace).items() if name == TOKENS}
-    beside = {join(parent(path), "config") for path in found if path.endswith("/HEAD")}
-    for path in sorted(once | beside):
-        try:
-            text = os.fsdecode(nofollow.read(workspace.root, path, _MAX_COMPARED))
-        except OSError:
-            if path in once and under(path, closed):
-                yield path, ""
-            continue
-        from sandbox.workspace.git.gitconfig import scrub
-
-        if (clean := scrub(text)) != text and not is_blob(workspace, path, view.tracked(path)):
-            yield path, clean
-
-
-def is_blob(workspace: Workspace, path: str, name: str) -> bool:
-    """Whether the file holds the very bytes that git knows by that name."""
-    try:
-        data = nofollow.read(workspace.root, path, _MAX_COMPARED)
-    except OSError:
-        return False
-    blob = b"blob %d\0%b" % (len(data), data)
-    return name in (hashlib.sha1(blob).hexdigest(), hashlib.sha256(blob).hexdigest())
 
 
 def _dependencies(workspace: Workspace, found: list[str], rules: WorkspaceRules) -> Iterable[str]:

@@ -42,10 +42,11 @@ def scrub(text: str) -> str:
     """A config file without its tokens. An address keeps a user name that looks like none."""
 
     def address(found: re.Match[str]) -> str:
-        plain = re.fullmatch(r"https?://([\w.-]{1,19}|[a-z.-]+)@[^@?]*", found[0])
+        plain = re.fullmatch(r"(?i)https?://([\w.-]{1,19}|[a-z.-]+)@[^@?]*", found[0])
         return found[0] if plain else without_credentials(found[0])
 
     text = re.sub(
         r"(?im)^[ \t]*((extraheader|password|[a-z-]*token)[ \t]*=|helper\b.*password=).*$", "", text
     )
-    return re.sub(r'https?://[^\s"#]+', address, text)
+    text = re.sub(r'(?im)^([ \t]*proxy[ \t]*=[ \t]*"?)[^\s/]+@', r"\1", text)  # it needs no scheme
+    return re.sub(r'(?i)https?://([^\s"/]*@)?[^\s"#]+', address, text)

@@ -5,12 +5,14 @@ Only the host's git directories are asked. No sandbox can write those.
 
 from __future__ import annotations
 
+import hashlib
 import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from sandbox import nofollow
 from sandbox.errors import SandboxError
 from sandbox.spec import Host, Repo, Workspace
 from sandbox.workspace import discover, stamps
@@ -19,6 +21,7 @@ from sandbox.workspace.patterns import join, lineage, parent
 
 _ABSENT = (0,)
 _GITLINK = "160000"
+_MAX_COMPARED = 1 << 20
 
 
 class HostView:
@@ -142,3 +145,13 @@ def _stamp(file: Path | str, began: int) -> stamps.Stamp:
 def _hold(files: dict[str, stamps.Stamp]) -> bool:
     now = time.time_ns()
     return all(stamp and _stamp(file, now) == stamp for file, stamp in files.items())
+
+
+def is_blob(workspace: Workspace, path: str, name: str) -> bool:
+    """Whether the file holds the very bytes that git knows by that name."""
+    try:
+        data = nofollow.read(workspace.root, path, _MAX_COMPARED)
+    except OSError:
+        return False
+    blob = b"blob %d\0%b" % (len(data), data)
+    return name in (hashlib.sha1(blob).hexdigest(), hashlib.sha256(blob).hexdigest())

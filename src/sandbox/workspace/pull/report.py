@@ -12,7 +12,7 @@ from sandbox.spec import Workspace
 from sandbox.text import count, listed, printable
 from sandbox.workspace.git import gitstate, hostgit
 from sandbox.workspace.git.gitwork import Work
-from sandbox.workspace.guards import is_blob
+from sandbox.workspace.git.hostview import is_blob
 from sandbox.workspace.patterns import join
 from sandbox.workspace.pull import plan
 from sandbox.workspace.pull.objects import Incoming
