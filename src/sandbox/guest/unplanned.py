@@ -21,7 +21,7 @@ def check(targets: list[str]) -> None:
         if point not in PLACES and not f"{point}/".startswith(expected):
             raise SystemExit(
                 f"Podman's own settings mount {point}, which the plan does not show. Take it out "
-                "of containers.conf, or mount something there yourself with `mounts`."
+                "of containers.conf. If the sandbox needs it, list it in `mounts`."
             )
 
 

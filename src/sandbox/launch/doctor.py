@@ -36,7 +36,9 @@ def attempt(check: str, work: Callable[[], str]) -> Finding:
     try:
         return Finding(check, "ok", work())
     except SandboxError as error:
-        return Finding(check, "fail", error.problem, error.fix)
+        circular = "sandbox doctor" in error.fix
+        fix = "Mend what the engine names, or choose another --engine." if circular else error.fix
+        return Finding(check, "fail", error.problem, fix)
 
 
 def examine(options: Options) -> Iterator[Finding]:
