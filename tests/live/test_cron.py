@@ -85,6 +85,7 @@ def test_a_schedule_does_not_follow_a_project_that_is_moved(sandbox, model):
     old = sandbox.workspace
     sandbox.workspace = old.rename(old.with_name("moved"))
     errors = "workspaces/*/cron/ticks/*.err"
+    wait_until(lambda: "failed" in sandbox("--dir", old, "cron", "history").stdout)
     wait_until(lambda: any("Cannot work in" in e.read_text() for e in sandbox.state.glob(errors)))
     [listed] = json.loads(sandbox("ls", "--json").stdout)
     assert (listed["workspace"], listed["exists"], listed["scheduled"]) == (str(old), False, True)

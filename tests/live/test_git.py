@@ -253,6 +253,10 @@ def test_the_commits_of_a_project_that_was_moved_are_found_again(repo):
     new = old.rename(old.with_name("moved"))
     assert f"the sandbox of {old} holds 1 commit" in repo("pull", cwd=new).stderr
     assert "back at that path" in refusal(repo, "--dir", old, "rm", cwd=new)
+    old.symlink_to(new)
+    assert f"the sandbox of {old} holds 1 commit" in repo("pull", cwd=old).stderr
+    assert "back at that path" in refusal(repo, "--dir", old, "rm", cwd=new)
+    old.unlink()
     new.rename(old)
     repo("pull")
     assert subjects(repo) == ["one", "First commit"]

@@ -87,11 +87,14 @@ def test_a_nested_clone_works_without_its_token(sandbox):
         sandbox.git("clone", "-q", ".", name)
         sandbox.git("-C", name, "remote", "set-url", "origin", "https://me:s3cret@example.test/a")
     sandbox.git("add", "module")
+    pulled = "pull https://me:s3cret@example.test/a main: Fast-forward"
+    sandbox.git("-C", "clone", "update-ref", "-m", pulled, "HEAD", "HEAD")
     script = """for name in clone module; do
         git -C $name remote get-url origin; git -C $name commit -q --allow-empty -m Inside
     done; grep -rl s3cret . || true"""
     assert sandbox.sh(script) == "https://example.test/a\n" * 2
-    assert "s3cret" in (sandbox.workspace / "clone/.git/config").read_text()
+    for path in ("config", "logs/HEAD"):
+        assert "s3cret" in (sandbox.workspace / "clone/.git" / path).read_text()
 
 
 @pytest.mark.parametrize("options", [(), ("--isolated", "a")])
@@ -158,6 +161,22 @@ def test_the_run_ends_when_the_host_replaces_a_vital_guard(sandbox, lost):
         (root / ".git").mkdir()
     assert running.wait(TIMEOUT) == 125
     assert f"{lost} was replaced on the host" in running.stderr.read()
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("moved", ["", "app"])
+def test_a_secret_is_still_watched_when_the_host_moves_its_directory(sandbox, moved):
+    populate(sandbox.workspace, {"app/.env": "old"})
+    running = sandbox.popen("run", "--", "sh", "-c", "touch made; echo started; sleep 600")
+    assert running.stdout.readline() == "started\n"
+    old = sandbox.workspace / moved
+    new = old.rename(old.with_name("moved"))
+    if moved:
+        replace(new / ".env", "new")
+    assert running.wait(TIMEOUT) == 125
+    assert ("was replaced on" if moved else "was moved or deleted") in running.stderr.read()
+    new.rename(old)
+    assert "made" in sandbox("diff", "--name-only").stdout
 
 
 @pytest.mark.one_engine

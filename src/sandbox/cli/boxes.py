@@ -87,7 +87,7 @@ def ls(as_json: bool) -> None:
             [
                 {
                     "workspace": workspace.root,
-                    "exists": workspace.root.exists(),
+                    "exists": lifecycle.is_there(workspace),
                     "isolated": workspace.isolated,
                     "scheduled": lifecycle.is_scheduled(workspace),
                     "unpulled": waiting(workspace) or None,
@@ -103,7 +103,7 @@ def ls(as_json: bool) -> None:
         ("WORKSPACE", "ISOLATED", "RUNNING", "UNPULLED"),
         (
             (
-                w.root if w.root.exists() else f"{w.root} (gone)",
+                w.root if lifecycle.is_there(w) else f"{w.root} (gone)",
                 w.isolated or "-",
                 ", ".join([*map(describe, its), *["a schedule"] * lifecycle.is_scheduled(w)])
                 or "-",
@@ -142,7 +142,7 @@ def rm(options: Options, force: bool) -> None:
         from sandbox.launch import git
 
         lifecycle.require_stopped(host, workspace)
-        there = workspace.root.exists()
+        there = lifecycle.is_there(workspace)
         if work := git.unpulled(settings.scope(options)) if there else git.waiting(workspace):
             raise SandboxError(
                 f"The sandbox of {printable(workspace.root)} holds unpulled work: {work}.",

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sandbox.cli.boxes import locate_even_gone
 from sandbox.cli.output import emit_json, json_option, reported, say, sayer, table
 from sandbox.errors import SandboxError
 from sandbox.launch import schedules
@@ -98,7 +99,7 @@ def scheduler_for(options: Options, file: Path) -> Iterator[Scheduler]:
 @click.pass_obj
 def status(options: Options, as_json: bool) -> None:
     """Show this workspace's schedule."""
-    store = locate(options)[1].store
+    store = locate_even_gone(options)[1].store
     record = schedules.scheduler(store) or {}
     last = {tick["job"]: tick["outcome"] for tick in schedules.history(store)}
     jobs = [job | {"last": last.get(job["name"])} for job in record.get("jobs", ())]
@@ -128,7 +129,8 @@ def status(options: Options, as_json: bool) -> None:
 @click.pass_obj
 def history(options: Options, job: str | None, as_json: bool) -> None:
     """List past ticks, and where their output is."""
-    ticks = [t for t in schedules.history(locate(options)[1].store) if job in (None, t["job"])]
+    store = locate_even_gone(options)[1].store
+    ticks = [tick for tick in schedules.history(store) if job in (None, tick["job"])]
     if as_json:
         emit_json(ticks)
         return

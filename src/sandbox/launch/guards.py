@@ -3,6 +3,7 @@
 A mount belongs to a directory entry. When the host replaces the entry, as an editor does that
 saves by renaming, the sandbox sees the new file bare. The keeper holds each guarded file open,
 so that its inode number cannot be used again, and compares that number with what the path has.
+Mounts move along with their directory, so it looks in that too, wherever it now is.
 """
 
 from __future__ import annotations
@@ -49,18 +50,27 @@ def watching(launch: Launch, end: Callable[[str], None]) -> Iterator[None]:
                 stack.callback(os.close, os.open(path, _HANDLE))
             held[str(path)] = _identity(str(path))
         store.save(_record(launch), {"held": held, "vital": vital})
+        folders = {path: os.open(path, _HANDLE) for path in set(map(os.path.dirname, vital))}
+        for descriptor in folders.values():
+            stack.callback(os.close, descriptor)
+        tree = _identity(str(workspace.tree))
         over = threading.Event()
+
+        def beside(path: str) -> list[int] | None:
+            folder, name = os.path.split(path)
+            return _identity(name, folders[folder])
 
         def watch() -> None:
             for _ in wakings({guard.path.parent for guard in guards if guard.hidden}, _INTERVAL):
                 if over.is_set():
-                    return
-                if loss := _loss(held, vital):
-                    end(loss)
-                    return
+                    break
+                if _identity(str(workspace.tree)) != tree:  # no snapshot or check could follow it
+                    return end(f"{printable(workspace.tree)} was moved or deleted on the host")
+                if loss := _loss(held, vital) or _loss(held, vital, beside):
+                    return end(loss)
+            return None
 
-        if vital:
-            threading.Thread(target=watch, daemon=True).start()
+        threading.Thread(target=watch, daemon=True).start()
         stack.callback(over.set)
         yield
     from sandbox.workspace.undo.history import History
@@ -82,10 +92,22 @@ def intact(launch: Launch) -> bool:
     return record is not None and all(_identity(p) == held for p, held in record["held"].items())
 
 
-def _loss(held: Mapping[str, list[int] | None], vital: Mapping[str, str]) -> str:
+def _identity(path: str, folder: int | None = None) -> list[int] | None:
+    try:
+        status = os.lstat(path, dir_fd=folder)
+    except OSError:
+        return None
+    return [status.st_dev, status.st_ino]
+
+
+def _loss(
+    held: Mapping[str, list[int] | None],
+    vital: Mapping[str, str],
+    look: Callable[[str], list[int] | None] = _identity,
+) -> str:
     for path, state in vital.items():
         # While nothing has taken its place, nothing is exposed.
-        if _identity(path) not in (held[path], None):
+        if look(path) not in (held[path], None):
             return f"{printable(path)} was replaced on the host and was no longer {state}"
     return ""
 
@@ -98,11 +120,3 @@ def _is_vital(launch: Launch, guard: Guard) -> bool:
 
 def _record(launch: Launch) -> Path:
     return launch.facts.run.dir / "guards.json"
-
-
-def _identity(path: str) -> list[int] | None:
-    try:
-        status = os.lstat(path)
-    except OSError:
-        return None
-    return [status.st_dev, status.st_ino]

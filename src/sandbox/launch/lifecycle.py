@@ -111,12 +111,19 @@ def remove(host: Host, workspace: Workspace) -> None:
 
 def orphan(host: Host, directory: str | None, isolated: str | None) -> Workspace | None:
     """The stored checkout of a project that no longer exists at `directory`."""
-    if not directory or os.path.exists(root := os.path.realpath(os.path.expanduser(directory))):
+    if not directory:
         return None
-    known = (w for w in stored(host.dirs) if str(w.root) == root and isolated in (None, w.isolated))
-    return next((workspace._replace(isolated=isolated) for workspace in known), None)
+    path = os.path.expanduser(directory)
+    roots = (Path(os.path.abspath(path)), Path(os.path.realpath(path)))
+    known = (w for w in stored(host.dirs) if w.root in roots and isolated in (None, w.isolated))
+    return next((w._replace(isolated=isolated) for w in known if not is_there(w)), None)
+
+
+def is_there(workspace: Workspace) -> bool:
+    """A link that was left in its place leads to another workspace."""
+    return workspace.root.exists() and os.path.realpath(workspace.root) == str(workspace.root)
 
 
 def how_to_pull(workspace: Workspace) -> str:
     pull = command(workspace, "pull")
-    return pull if workspace.root.exists() else f"{pull}, once the project is back at that path"
+    return pull if is_there(workspace) else f"{pull}, once the project is back at that path"

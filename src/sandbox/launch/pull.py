@@ -53,7 +53,7 @@ def pull(scope: Scope, say: Callable[[str], None], *, merge: bool = False) -> It
     for other in () if workspace.isolated else lifecycle.stored(scope.host.dirs):
         # The user may have meant an isolated checkout's, a superproject's, or this project's
         # from before it was moved.
-        near = within(workspace.root, other.root) or not (came or other.root.exists())
+        near = within(workspace.root, other.root) or not (came or lifecycle.is_there(other))
         if near and other.slot != workspace.slot and (work := git.waiting(other)):
             name = other.isolated or printable(other.root)
             say(f"the sandbox of {name} holds {work}: {lifecycle.how_to_pull(other)}")
@@ -137,6 +137,7 @@ def _one(box: Box, checkout: Checkout, entry: dict[str, Any]) -> list[str]:
             said += report.flagged(incoming, tips, _guarded(box.launch))
             said += report.stale(incoming, decided, git.frozen(box.launch, checkout))
             apply.apply(workspace, incoming, decided)
+    entry["pulled"] = [*entry.get("pulled", ()), *(work.tips.values() if said else ())]  # for undo
     entry["stashes_pulled"] = [*entry.get("stashes_pulled", ()), *(oid for oid, _ in work.stashes)]
     return said or (["its stashes are in your list already"] if work.stashes else [])
 

@@ -117,6 +117,11 @@ class History:
 
     def close(self, file: Path, survey: Survey | None, *, interrupted: bool = False) -> list[str]:
         """Take the second snapshot and sum the run up. Without a change, it leaves no record."""
+        if not self.workspace.tree.exists():
+            raise SandboxError(
+                f"{printable(self.workspace.tree)} was moved or deleted while a command ran there.",
+                "Move it back to see, pull or undo what the command did.",
+            )
         record = _load(file)
         remarks = self._let_in(record)
         if not record.after:
