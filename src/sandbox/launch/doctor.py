@@ -43,7 +43,8 @@ def attempt(check: str, work: Callable[[], str]) -> Finding:
 
 def examine(options: Options) -> Iterator[Finding]:
     """Goes as far as it can, so that one run names every independent fault."""
-    host, config = settings.locate_if_any(options)[0], Config()
+    host, project = settings.locate_if_any(options)
+    config = Config()
     yield Finding("sandbox", "ok", __version__)
     try:
         layers = settings.layers_anywhere(options)
@@ -64,7 +65,7 @@ def examine(options: Options) -> Iterator[Finding]:
         limits_finding(engine, config),
         storage_finding(engine),
         *subordinate_findings(host, engine),
-        *wsl_findings(host, Path(options.dir or ".").absolute()),
+        *wsl_findings(host, project.cwd if project else host.home),
         image_finding(engine, config),
     ]
     yield from findings
