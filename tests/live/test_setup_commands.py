@@ -68,5 +68,5 @@ def test_output_that_cannot_be_written_is_an_error_and_closed_streams_are_none(s
     assert (done.returncode, done.stderr) == (0, "")
     full = shell("sandbox ls --json > /dev/full")
     assert full.returncode == 125 and "No space" in full.stderr
-    stopped = shell('sandbox up; rm -r "$PWD"; sandbox stop --all')
+    stopped = shell('sandbox up; mkdir d; cd d; rmdir "$PWD"; sandbox stop --all')
     assert "stopped 1 sandbox" in stopped.stderr
