@@ -12,8 +12,7 @@ endif
 given = $(if $(findstring command line,$(origin $1)),'--build-arg=$1=$($1)')
 pins := $(foreach name,$(filter %_VERSION,$(.VARIABLES)),$(call given,$(name)))
 
-.PHONY: help install uninstall test test-all test-setup lint test-unit test-live bench
-.NOTPARALLEL:
+.PHONY: help install uninstall test test-all test-setup test-tools test-images lint test-unit test-live bench
 
 help: ## List the targets.
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
@@ -24,13 +23,20 @@ install: ## Install sandbox, an engine if there is none, and the image.
 uninstall: ## Remove sandbox and its images. Settings and conversations stay.
 	@scripts/uninstall
 
-test: test-setup lint test-unit test-live ## Set up, lint and test, as CI does. Needs Debian, and root or sudo.
+test: test-tools ## Set up, lint and test, as CI does. Needs Debian, and root or sudo.
+	$(MAKE) --jobs=2 test-images lint test-unit
+	$(MAKE) test-live
 
-test-all: ## The same with the full image and every test on remote Podman. TEST_PODMAN=PREFIX swaps Podman.
+test-all: ## The same with the full image, and more tests on Docker and remote Podman. TEST_PODMAN=PREFIX swaps Podman.
 	$(MAKE) test FULL=1 ALL=1
 
-test-setup: ## Install the test tools and engines, and build the test images.
+test-setup: test-tools ## Install the test tools and engines, and build the test images.
+	$(MAKE) test-images
+
+test-tools:
 	scripts/test-setup
+
+test-images:
 	scripts/test-images
 
 lint: ## Check style and types.

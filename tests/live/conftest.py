@@ -24,6 +24,8 @@ def belongs(item):
         return ENGINE == "rootful"
     if ENGINE == "rootful" or (ENGINE == "remote" and not os.environ.get("ALL")):
         return item.get_closest_marker("rootful")
+    if item.get_closest_marker("slow"):
+        return ENGINE != "docker" or os.environ.get("ALL")
     return ENGINE != "docker" or not item.get_closest_marker("one_engine")
 
 

@@ -82,6 +82,7 @@ def converse(sandbox, model, agent, word, *options):
     return bodies(model, f"{word}-42")[-1]
 
 
+@pytest.mark.slow
 def test_the_tui_opens_without_questions_and_continues(sandbox, model, agent):
     sandbox.init_repo()
     converse(sandbox, model, agent, "first")

@@ -81,6 +81,7 @@ def test_the_image_is_ready_for_terminals_and_quick_starts(sandbox):
     assert "chromium" not in output
 
 
+@pytest.mark.slow
 def test_each_client_trusts_a_configured_authority_and_only_then(sandbox):
     root = sandbox.home / "site"
     registries.wheel(root / "simple/tool", "tool")
@@ -110,6 +111,7 @@ def test_each_client_trusts_a_configured_authority_and_only_then(sandbox):
     assert "Adding your certificates" in result.stderr
 
 
+@pytest.mark.slow
 def test_an_agent_is_installed_through_a_company_proxy_and_mirror(sandbox, tmp_path):
     claude = agents.get("claude")
     AUTHORITY.cert_pem.write_to_path(tmp_path / "ca.pem")

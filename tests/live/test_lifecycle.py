@@ -71,6 +71,7 @@ def test_stop_reaches_isolated_sandboxes_and_restores_the_terminal(sandbox):
     assert not containers(sandbox)
 
 
+@pytest.mark.slow
 def test_a_kept_sandbox_ends_when_idle_but_not_while_in_use(sandbox):
     up = sandbox.popen("up", "--idle", 3 / 60)
     [clients] = wait_until(lambda: list(sandbox.state.glob("run/*/clients")))
@@ -136,6 +137,7 @@ def test_rm_deletes_state_and_keeps_the_users_files(sandbox):
     assert [path.name for path in sandbox.state.glob("workspaces/*/*")] == ["policy.json"]
 
 
+@pytest.mark.slow
 def test_twenty_runs_at_once(sandbox):
     sandbox.init_repo()
     (sandbox.workspace / "package.json").write_text("{}")
