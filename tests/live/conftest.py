@@ -24,9 +24,11 @@ def belongs(item):
         return ENGINE == "rootful"
     if ENGINE == "rootful" or (ENGINE == "remote" and not os.environ.get("ALL")):
         return item.get_closest_marker("rootful")
-    if item.get_closest_marker("slow"):
-        return ENGINE != "docker" or os.environ.get("ALL")
-    return ENGINE != "docker" or not item.get_closest_marker("one_engine")
+    if ENGINE != "docker" or item.get_closest_marker("rootful"):
+        return True
+    if item.get_closest_marker("one_engine"):
+        return False
+    return os.environ.get("ALL") or not item.get_closest_marker("slow")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -54,7 +56,6 @@ class Sandbox:
             "XDG_CONFIG_HOME": str(self.home / ".config"),
             "XDG_STATE_HOME": str(self.home / ".local/state"),
             "XDG_CACHE_HOME": str(self.home / ".cache"),
-            "XDG_DATA_HOME": str(self.home / ".local/share"),
             "TERM": "xterm-256color",
         }
         self._processes = []
@@ -129,10 +130,19 @@ class Sandbox:
         self("stop", "--all", cwd="/", check=False)
 
 
+@pytest.fixture(scope="session")
+def engine_facts(tmp_path_factory):
+    """A cache of what the engine says of itself. Asking anew would add a sixth to each test."""
+    first = Sandbox(tmp_path_factory.mktemp("first"))
+    first("plan")
+    return first.home / ".cache"
+
+
 @pytest.fixture
-def sandbox():
+def sandbox(engine_facts):
     root = Path(tempfile.mkdtemp(prefix=""))
     sandbox = Sandbox(root)
+    shutil.copytree(engine_facts, sandbox.home / ".cache")
     yield sandbox
     sandbox.close()
     shutil.rmtree(root, ignore_errors=True)

@@ -25,7 +25,8 @@ def test_every_agent_has_a_row():
 
 
 # OpenCode is slow to start. On the other engines, its server and its credential are enough.
-ROWS = [pytest.param(n, marks=[pytest.mark.one_engine] * (n == "opencode")) for n in AGENTS]
+MARKS = {"claude": pytest.mark.slow, "opencode": pytest.mark.one_engine}
+ROWS = [pytest.param(name, marks=MARKS.get(name, ())) for name in AGENTS]
 
 
 @pytest.fixture(params=ROWS)
@@ -82,7 +83,6 @@ def converse(sandbox, model, agent, word, *options):
     return bodies(model, f"{word}-42")[-1]
 
 
-@pytest.mark.slow
 def test_the_tui_opens_without_questions_and_continues(sandbox, model, agent):
     sandbox.init_repo()
     converse(sandbox, model, agent, "first")
@@ -217,6 +217,7 @@ def test_the_hosts_settings_cannot_be_changed_through_a_workspace(sandbox, model
     assert "Read-only file system" in seen and "sk-in-a-file" not in seen
 
 
+@pytest.mark.slow
 def test_a_sibling_works_without_its_host_directory(sandbox, model):
     write(sandbox.home / ".claude/CLAUDE.md", "Always mention walruses.\n")
     write(sandbox.workspace / "task", "RUN: echo sibling-$((6*7))")
@@ -227,6 +228,7 @@ def test_a_sibling_works_without_its_host_directory(sandbox, model):
     assert "walruses" not in asked[-1]["body"]
 
 
+@pytest.mark.slow
 def test_opencodes_server_through_a_published_port(sandbox, model):
     def health():
         try:

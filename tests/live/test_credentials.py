@@ -17,6 +17,8 @@ from engines import containers, engine, refusal
 from servers import serving
 from support import wait_until
 
+pytestmark = pytest.mark.slow
+
 TASK = "RUN: echo hi-$((6*7))"
 # Everything that a program inside can read and that we, or an agent, may have written.
 SEARCH = """env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null || true

@@ -6,6 +6,8 @@ import yaml
 from engines import containers, refusal
 from support import TIMEOUT, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def write_jobs(sandbox, *jobs, name="jobs.yaml"):
     path = sandbox.workspace / name
@@ -36,7 +38,6 @@ def test_ticks_are_ordinary_runs_that_the_agent_cannot_reschedule(sandbox, model
     assert not containers(sandbox)
 
 
-@pytest.mark.slow
 def test_a_slow_job_skips_ticks_and_times_out_in_its_own_checkout(sandbox, model):
     sandbox.init_repo()
     job = {"name": "slow", "instruction": "RUN: touch began; sleep 600", "timeout": "5s"}

@@ -10,6 +10,8 @@ from engines import refusal, running, start
 from repositories import commit, contents
 from support import wait_until
 
+pytestmark = pytest.mark.slow
+
 COMMIT = "echo {0} > {0}; git add -A; git commit -qm {0}"
 
 

@@ -8,6 +8,8 @@ import pytest
 from engines import refusal
 from repositories import SHAPES, commit, contents
 
+pytestmark = pytest.mark.slow
+
 WORK = """
 test -z "${GIT_DIR-}$(git status --porcelain)"
 echo 1 > one; git add -A; git commit -qm one

@@ -14,6 +14,8 @@ from servers import Digest, Proxy, serving
 from sites import AUTHORITY, NO_PROXY_VARIABLES, TRUST, log, refusals, site
 from support import wait_until
 
+pytestmark = pytest.mark.slow
+
 CLIENTS = """
 cd "$(mktemp -d)"
 curl -fsS http://$SITE/ https://$SITE/

@@ -14,6 +14,8 @@ from support import TIMEOUT, wait_until
 
 from sandbox.guest import dns
 
+pytestmark = pytest.mark.slow
+
 TRY = 'try() { curl -fs --max-time 60 "$@" || echo "failed $(($? == 28))"; }\n'
 FAILED = "failed 0"  # and not by timing out
 

@@ -11,6 +11,8 @@ import pytest
 from engines import containers, start
 from support import TIMEOUT, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["fresh", "joined"])
 def sandbox(sandbox, request):

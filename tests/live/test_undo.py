@@ -9,6 +9,8 @@ from repositories import commit
 from support import wait_until
 from trees_on_disk import picture, populate
 
+pytestmark = pytest.mark.slow
+
 DESTROY = "rm -rf ./* ./.[!.]* 2>/dev/null; true"
 
 
