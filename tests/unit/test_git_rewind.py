@@ -12,12 +12,6 @@ from private_git import paired
 from sandbox.workspace.undo import heads
 
 
-@pytest.fixture
-def pair(tmp_path):
-    with paired(tmp_path) as pair:
-        yield pair
-
-
 def mark(pair):
     """Where an undo of the next run would lead."""
     with pair.run():

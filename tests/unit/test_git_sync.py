@@ -18,13 +18,6 @@ from sandbox.errors import SandboxError
 from sandbox.workspace.git import gitstamps
 from sandbox.workspace.git.gitconfig import shared, without_credentials
 
-
-@pytest.fixture
-def pair(tmp_path):
-    with paired(tmp_path) as pair:
-        yield pair
-
-
 ON_THE_HOST = ("host", "amend", "host branch", "gc", "pull", "merge")
 INSIDE = ("inside", "inside", "branch", "detach", "stash", "killed")
 STEPS = st.tuples(

@@ -8,18 +8,11 @@ import subprocess
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from private_git import paired
 from repositories import contents
 
 from sandbox.errors import SandboxError
 from sandbox.workspace.discover import PLAIN
 from sandbox.workspace.git import gitwork, hostgit
-
-
-@pytest.fixture
-def pair(tmp_path):
-    with paired(tmp_path) as pair:
-        yield pair
 
 
 def obey(pair, advice):

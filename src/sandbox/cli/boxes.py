@@ -14,7 +14,6 @@ from sandbox.errors import SandboxError
 from sandbox.launch import host as machine
 from sandbox.launch import lifecycle, registry, settings
 from sandbox.launch.options import Options
-from sandbox.spec import Host, Workspace
 from sandbox.text import count, printable
 from sandbox.workspace.discover import command
 
@@ -45,12 +44,6 @@ def up(options: Options, idle: float) -> None:
         say("already up, with the idle time that it was started with")
 
 
-def locate_even_gone(options: Options) -> tuple[Host, Workspace]:
-    host = machine.observe()
-    gone = lifecycle.orphan(host, options.dir, options.isolated)
-    return (host, gone) if gone else settings.locate(options)
-
-
 @click.command()
 @click.option("--all", "everywhere", is_flag=True, help="Stop those of every workspace.")
 @click.pass_obj
@@ -58,7 +51,9 @@ def stop(options: Options, everywhere: bool) -> None:
     """Stop this workspace's sandboxes, isolated ones too, and its schedule.
 
     Files, conversations and commits are kept."""
-    host, workspace = (settings.locate_if_any if everywhere else locate_even_gone)(options)
+    host, workspace = (settings.locate_if_any if everywhere else lifecycle.locate_even_gone)(
+        options
+    )
     config = Config()
     with suppress(SandboxError):  # a broken config file must not keep a sandbox running
         config = settings.all_layers(host, workspace, options).config()
@@ -131,7 +126,7 @@ def rm(options: Options, force: bool) -> None:
     Its trust, audit logs and imported skills go too. Your own files and network rules stay.
     For a project that you have deleted, name its old path with --dir.
     """
-    host, workspace = locate_even_gone(options)
+    host, workspace = lifecycle.locate_even_gone(options)
     if not (workspace.slot if workspace.isolated else workspace.store).exists():
         sayer(options)("nothing is stored for this workspace")
         return

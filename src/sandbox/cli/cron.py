@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sandbox.cli.boxes import locate_even_gone
 from sandbox.cli.output import emit_json, json_option, reported, say, sayer, table
 from sandbox.errors import SandboxError
 from sandbox.launch import schedules
+from sandbox.launch.lifecycle import locate_even_gone
 from sandbox.launch.options import Options
 from sandbox.launch.settings import locate
 from sandbox.text import count

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 from .git_text import lines
 
@@ -38,11 +38,12 @@ def saved_name(name: str, commit: str) -> str:
     return f"{SAVED}{name}-{commit[:8]}"
 
 
-def clashing(refs: Iterable[str], new: set[str]) -> list[str]:
+def clashing(refs: Iterable[str], new: Set[str]) -> list[str]:
     """Those in the way of the new ones, since git cannot hold both `a` and `a/b`."""
 
     def folders(ref: str) -> list[str]:
-        return [ref[:end] for end, letter in enumerate(ref) if letter == "/"]
+        names = ref.split("/")
+        return ["/".join(names[:end]) for end in range(1, len(names))]
 
     needed = {folder for ref in new for folder in folders(ref)}
     return [ref for ref in refs if ref in needed or not new.isdisjoint(folders(ref))]

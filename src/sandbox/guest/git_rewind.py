@@ -17,8 +17,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 REASON = "undo"
-TAGS = "refs/tags/"
-REWOUND = ("refs/heads/", TAGS, SAVED)
+REWOUND = ("refs/heads/", "refs/tags/", SAVED)
 
 
 def rewind(repo: Private, goal: dict[str, Any], isolated: bool) -> None:
@@ -56,10 +55,10 @@ def _move(repo: Private, goal: dict[str, Any], isolated: bool) -> None:
     if work["busy"] and not branch:  # the rebase that detached it cannot be taken up again
         returns = False
         tips |= {saved_name("HEAD", commit): commit} if "HEAD" in tips else {}
-    tips = {ref: oid for ref, oid in tips.items() if not ref.startswith(TAGS)} | work["tags"]
+    tips |= work["tags"]
     tips |= {branch: commit} if returns else {}
     wanted = dict.fromkeys(mine, "") | base["refs"] | tips
-    wanted |= dict.fromkeys(clashing(base["refs"], set(tips)), "")
+    wanted |= dict.fromkeys(clashing(base["refs"], tips.keys()), "")
     moves = {
         ref: oid
         for ref, oid in wanted.items()
@@ -76,9 +75,9 @@ def _move(repo: Private, goal: dict[str, Any], isolated: bool) -> None:
     rest = ((ref, oid) for ref, oid in moves.items() if ref not in in_the_way)
     repo.update([f"update {ref} {oid}" if oid else f"delete {ref}" for ref, oid in rest], REASON)
     if returns:
-        take_head(repo, work)
+        take_head(repo, work["head"])
     elif not wanted.get(repo.head()[0]):
-        take_head(repo, {"head": base["head"] or goal["host"]})
+        take_head(repo, base["head"] or goal["host"])
 
 
 def _move_worktrees(repo: Private, work: dict[str, Any]) -> None:

@@ -37,11 +37,11 @@ def seed(repo: Private, host: dict[str, Any], index: Index) -> None:
         repo.write(name, text)
     take_index(repo, host, index)
     repo.set_base(base)
-    take_head(repo, host)
+    take_head(repo, host["head"])
 
 
-def take_head(repo: Private, host: dict[str, Any]) -> None:
-    branch, commit = host["head"]
+def take_head(repo: Private, head: list[str]) -> None:
+    branch, commit = head
     repo.write("HEAD", f"ref: {branch}\n" if branch else f"{commit}\n")
 
 

@@ -68,7 +68,7 @@ def sync(
         if repo.read(name) != os.fsencode(f"ref: {target}\n"):
             repo.write(name, f"ref: {target}\n")
     if follow:
-        take_head(repo, host)
+        take_head(repo, host["head"])
     if undone:
         unstage(repo)
     # The host's index would undo commits that only the sandbox has.
@@ -110,11 +110,12 @@ def _moves(
     """The new value of each ref that has to change; empty to delete it."""
     moves: dict[str, str] = {}
     made = [ref for ref in mine if ref not in base and ref not in host]
+    contested = clashing(made, host.keys()) if made else []
     for ref in base.keys() | host.keys():
         was, now, here = base.get(ref, ""), host.get(ref, ""), mine.get(ref, "")
         if was == now:
             continue
-        in_the_way = clashing(made, {ref}) if now else []
+        in_the_way = clashing(contested, {ref}) if now and contested else []
         if own is not None and (ref == own or here != was or in_the_way):
             continue
         if not _ahead(repo, here, now, was):

@@ -13,7 +13,7 @@ import signal
 import socket
 import time
 
-from . import confine, home, link, network, processes, run, spellings, unplanned, wire
+from . import confine, home, link, network, processes, run, spellings, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,6 +35,8 @@ def main() -> None:
         setup = json.load(file)
     spellings.check(setup["root"], setup["guards"])
     if setup["targets"]:
+        from . import unplanned
+
         unplanned.check(setup["targets"])
     Supervisor(setup).serve()
 

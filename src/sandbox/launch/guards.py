@@ -60,15 +60,18 @@ def watching(launch: Launch, end: Callable[[str], None]) -> Iterator[None]:
             folder, name = os.path.split(path)
             return _identity(name, folders[folder])
 
+        def lost() -> str:
+            if _identity(str(workspace.tree)) != tree:  # no snapshot or check could follow it
+                return f"{printable(workspace.tree)} was moved or deleted on the host"
+            return _loss(held, vital) or _loss(held, vital, beside)
+
         def watch() -> None:
             for _ in wakings({guard.path.parent for guard in guards if guard.hidden}, _INTERVAL):
                 if over.is_set():
-                    break
-                if _identity(str(workspace.tree)) != tree:  # no snapshot or check could follow it
-                    return end(f"{printable(workspace.tree)} was moved or deleted on the host")
-                if loss := _loss(held, vital) or _loss(held, vital, beside):
-                    return end(loss)
-            return None
+                    return
+                if loss := lost():
+                    end(loss)
+                    return
 
         threading.Thread(target=watch, daemon=True).start()
         stack.callback(over.set)

@@ -16,7 +16,9 @@ from sandbox.engine.detect import detect
 from sandbox.engine.labels import labels
 from sandbox.errors import SandboxError
 from sandbox.gateway import stored as stored_rules
-from sandbox.launch import mountpoints, registry, schedules
+from sandbox.launch import host as machine
+from sandbox.launch import mountpoints, registry, schedules, settings
+from sandbox.launch.options import Options
 from sandbox.spec import Dirs, Host, Workspace
 from sandbox.text import printable
 from sandbox.workspace.discover import command
@@ -107,6 +109,12 @@ def remove(host: Host, workspace: Workspace) -> None:
         workspace.store.rmdir()
     for name in os.listdir(trash):
         nofollow.remove(trash, name)
+
+
+def locate_even_gone(options: Options) -> tuple[Host, Workspace]:
+    host = machine.observe()
+    gone = orphan(host, options.dir, options.isolated)
+    return (host, gone) if gone else settings.locate(options)
 
 
 def orphan(host: Host, directory: str | None, isolated: str | None) -> Workspace | None:
